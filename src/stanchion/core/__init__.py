@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the density protocol, the run record, and files."""

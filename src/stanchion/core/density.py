@@ -1,0 +1,18 @@
+"""The batched log density that surveys, samplers and quadrature work on."""
+
+from typing import Protocol
+
+from stanchion.core.arrays import Array
+
+
+class Density(Protocol):
+    """An unnormalised density over all of R^dim. Bounds are transformed away, Jacobian included."""
+
+    @property
+    def dim(self) -> int: ...
+
+    def log_density(self, points: Array) -> Array:
+        """Map (n, dim) points to (n,) log densities: -inf where a point is rejected, never NaN."""
+
+    def constrain(self, points: Array) -> dict[str, Array]:
+        """Map (n, dim) points to the named parameters, each (n, *shape), on the user's scale."""

@@ -1,0 +1,76 @@
+"""Every error raised on purpose, and the wording that error messages share."""
+
+import difflib
+from collections.abc import Iterable
+from numbers import Integral
+
+
+class StanchionError(Exception):
+    """Base of every error raised on purpose."""
+
+
+class InputError(StanchionError, ValueError):
+    """An argument, a data set or a file cannot be used as given."""
+
+
+class UnknownNameError(InputError, KeyError):
+    """A variable, state or label that does not exist was asked for."""
+
+    __str__ = Exception.__str__  # KeyError would print the message in quotes.
+
+
+class ProgramError(StanchionError):
+    """Stan does not accept the program."""
+
+
+class UnsupportedError(StanchionError):
+    """The program is valid, but the engine cannot run all of it."""
+
+
+class ToolchainError(StanchionError):
+    """CmdStan, make or the compiler is missing or broken."""
+
+
+class ComputationError(StanchionError):
+    """A sampler or a solver failed, or the quantity asked for does not exist."""
+
+
+class LimitError(StanchionError):
+    """A request is past a stated limit of size or time."""
+
+
+class FitWarning(UserWarning):
+    """A fit failed its diagnosis."""
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean ...?" for the known name nearest to `name`, or "" if none is near."""
+    by_folded = {str(candidate).casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[matches[0]]!r}?" if matches else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join the first `most` items with commas and count the rest."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> UnknownNameError:
+    """Build the error for a `kind` of thing called `name` that is not among `known`."""
+    known = list(known)
+    hint = suggestion(name, known) or f" Known: {listing(known) or 'none'}."
+    return UnknownNameError(f"There is no {kind} {name!r}.{hint}")
+
+
+def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    """Return the argument `name` as an int, or refuse it."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    allowed = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")

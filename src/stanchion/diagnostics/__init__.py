@@ -1,0 +1,1 @@
+"""R-hat, ESS, findings and agreement tests, on plain arrays."""
