@@ -1,0 +1,163 @@
+"""Metropolis on a `Density`: search for the modes, start chains around them, and hand over to the driver."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from stanchion.core.arrays import Array
+from stanchion.core.density import Density
+from stanchion.core.errors import InputError, LimitError, unknown_name, whole_number
+from stanchion.core.run import Run, settled_seed
+from stanchion.samplers.adaptive import PROPOSALS, Adaptive
+from stanchion.samplers.climbing import Peak, measure
+from stanchion.samplers.driver import Plan, drive, resume
+from stanchion.samplers.kernels import Proposer, State
+from stanchion.samplers.meter import Meter
+from stanchion.samplers.mixture import Mixture
+from stanchion.samplers.search import Search, as_mixture
+from stanchion.samplers.tempering import FIRST_RUNGS
+
+MOST_DIMENSIONS = 1000
+CHAINS = 8
+REFERENCE_CHAINS = 12
+LEAST_REACH = 1e3
+EVALUATIONS_PER_CHAIN = 60_000
+SEARCH_SHARE = 0.3
+START_WIDTH = 1.5
+
+
+def sample_density(
+    density: Density,
+    *,
+    seed: int | None = None,
+    chains: int = CHAINS,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    steps: int | None = None,
+    save_warmup: bool = False,
+    proposal: str | Proposer = "auto",
+    tempering: bool = False,
+    search: bool = True,
+    starts: Array | None = None,
+    magnitudes: Iterable[float] = (),
+) -> Run:
+    """Sample any density. docs/samplers.md describes the options.
+
+    `starts` is (n, dim) on the density's own scale. The search climbs from these points as well as its own;
+    without a search, the chains take them in turn. It reaches a few times the largest of `magnitudes`.
+    """
+    plan = Plan(chains, warmup, draws, thin, steps, save_warmup)
+    budget = EVALUATIONS_PER_CHAIN * max(CHAINS, plan.chains)
+    return _run(Meter(density), plan, seed, budget, magnitudes, proposal, tempering, search, starts)
+
+
+def sample_reference(
+    density: Density,
+    *,
+    seed: int | None = None,
+    magnitudes: Iterable[float] = (),
+    ess: float = 6000,
+    evaluations: int = 200_000,
+    deadline: float | None = None,
+) -> Run:
+    """Reach an effective sample size of `ess` with as few evaluations as possible, from no outside hint.
+
+    `settings["stopped"]` is "finished", "budget" (about `evaluations` were used) or "deadline". The deadline
+    is a reading of `time.monotonic()`; if it passes before the first draw, a LimitError is raised.
+    """
+    evaluations = whole_number("evaluations", evaluations, 1000)
+    plan = Plan(REFERENCE_CHAINS, ess=ess, usual_draws=1000)
+    return _run(Meter(density, deadline), plan, seed, evaluations, magnitudes, capped=True)
+
+
+def extend_density(run: Run, density: Density, draws: int, proposal: Proposer | None = None) -> Run:
+    """The next `draws` draws of each chain, with no new warm-up. `run.followed_by` joins the two."""
+    sampler = Adaptive.restored(
+        Meter(density), run.adaptation, run.chains, proposal or run.settings["proposal"]
+    )
+    return resume(sampler, run, draws)
+
+
+def _run(
+    meter: Meter,
+    plan: Plan,
+    seed: int | None,
+    budget: int,
+    magnitudes: Iterable[float],
+    proposal: str | Proposer = "auto",
+    tempering: bool = False,
+    search: bool = True,
+    starts: Array | None = None,
+    capped: bool = False,
+) -> Run:
+    if not callable(proposal) and proposal not in PROPOSALS:
+        raise unknown_name("proposal", proposal, PROPOSALS)
+    if not meter.dim:
+        raise InputError("There are no parameters for Metropolis to sample.")
+    if meter.dim > MOST_DIMENSIONS:
+        raise LimitError(f"Metropolis takes at most {MOST_DIMENSIONS:,} parameters, not {meter.dim:,}.")
+    plan.require_room(meter.dim)
+    seed = settled_seed(seed)
+    rng = np.random.default_rng([seed, 0])
+    given = np.empty((0, meter.dim)) if starts is None else starts
+    with np.errstate(all="ignore"):
+        if search:
+            reach = max([LEAST_REACH, *(3 * abs(size) for size in magnitudes if np.isfinite(size))])
+            peaks = Search(meter, rng, reach, SEARCH_SHARE * budget).run(given)
+            mixture = as_mixture(peaks)
+            state = _dispersed(meter, rng, mixture, plan.chains)
+        else:
+            state = _as_given(meter, rng, given, plan.chains)
+            peak = Peak(state.points[0], state.lp[0], np.eye(meter.dim))
+            mixture = as_mixture([peak if callable(proposal) else measure(meter.log_density, peak, False)])
+    if capped:
+        shortest = max(20, (budget - meter.evaluations) // plan.chains)
+        plan = replace(plan, most_steps=shortest, usual_draws=min(plan.usual_draws, shortest // 2))
+    if tempering:
+        state = State(np.tile(state.points, (FIRST_RUNGS, 1)), np.tile(state.lp, FIRST_RUNGS))
+    settings: dict[str, Any] = {
+        "sampler": "metropolis",
+        "seed": seed,
+        "proposal": "own" if callable(proposal) else proposal,
+        "tempering": bool(tempering),
+        "peaks": mixture.size,
+    }
+    run = drive(Adaptive(meter, mixture, plan.chains, proposal, tempering), rng, state, plan, settings)
+    return replace(run, settings={**run.settings, "evaluations": meter.evaluations})
+
+
+def _dispersed(meter: Meter, rng: Generator, mixture: Mixture, chains: int) -> State:
+    """Starts at every peak in turn, more spread out than the target, so that R-hat is a real test."""
+    homes = np.arange(chains) % mixture.size
+    noise = rng.standard_normal((chains, mixture.dim, 1))
+    offsets = START_WIDTH * (mixture.factors[homes] @ noise)[:, :, 0]
+    points = mixture.means[homes]
+    lp = meter.log_density(points)
+    # A start far below its peak is off a cliff that the frame knows nothing of, so it is pulled in.
+    floor = lp - START_WIDTH**2 * (2 * mixture.dim + 10)
+    pending = np.arange(chains)
+    for shrink in 0.5 ** np.arange(20):
+        trials = points[pending] + shrink * offsets[pending]
+        heights = meter.log_density(trials)
+        fine = heights > floor[pending]
+        points[pending[fine]], lp[pending[fine]] = trials[fine], heights[fine]
+        if not (pending := pending[~fine]).size:
+            break
+    return State(points, lp)
+
+
+def _as_given(meter: Meter, rng: Generator, given: Array, chains: int) -> State:
+    """The given starts in turn or, failing those, Stan's: uniform on (-2, 2)."""
+    points = given if len(given) else rng.uniform(-2, 2, (chains + 100, meter.dim))
+    lp = meter.log_density(points)
+    inside = np.flatnonzero(np.isfinite(lp))
+    if not inside.size or inside.size < len(given):
+        raise InputError(
+            "The density is zero where the chains start. Give initial values inside its support."
+        )
+    rows = np.resize(inside, chains)
+    return State(points[rows], lp[rows])

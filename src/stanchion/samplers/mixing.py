@@ -1,0 +1,31 @@
+"""A quick gauge of mixing, by which the driver chooses lengths. Verdicts come from `diagnostics`.
+
+Means of batches of b draws vary about tau / b times as much as single draws, where tau is the
+autocorrelation time. The gauge is taken on indicators of quantiles, so heavy tails do not upset it.
+"""
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+
+QUANTILES = (0.07, 0.5, 0.93)
+
+
+def autocorrelation_times(points: Array, batches: tuple[int, ...]) -> list[float]:
+    """The worst coordinate's time in (chain, draw, dim) points, with each chain cut in each number of batches."""
+    chains, length, dim = points.shape
+    finest = max(batches)
+    if length < 2 * finest:
+        return [float(length)] * len(batches)
+    points = points[:, length % finest :]
+    sample = np.sort(points[:, :: 1 + chains * length // 500].reshape(-1, dim), axis=0)
+    cuts = sample[(np.array(QUANTILES) * len(sample)).astype(int)]
+    below = np.stack([points <= cut for cut in cuts]).reshape(len(cuts), chains * finest, -1, dim)
+    shares = np.ones(below.shape[2], dtype=np.float32) @ below.astype(np.float32) / below.shape[2]
+    times = []
+    for count in batches:
+        means = shares.reshape(len(cuts), chains * count, -1, dim).mean(axis=2)
+        between, within = means.var(axis=1, ddof=1), np.mean(means * (1 - means), axis=1)
+        size = length // count
+        times.append(max(1.0, float(np.max(size * between / (within + between / size + 1e-30)))))
+    return times
