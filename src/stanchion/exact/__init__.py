@@ -1,0 +1,1 @@
+"""Posteriors without sampling: conjugate families and deterministic quadrature."""

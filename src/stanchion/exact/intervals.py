@@ -1,0 +1,88 @@
+"""Intervals and modes of any scalar marginal.
+
+The highest-density region of probability p is {x: pdf(x) >= c}, with c such that it holds p. It is one
+interval for a density with one peak, and may be several otherwise.
+"""
+
+import numpy as np
+from scipy import optimize, special
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import ComputationError
+from stanchion.exact.arguments import number
+from stanchion.exact.distributions import Marginal, MixtureDistribution
+
+type Interval = tuple[float, float]
+
+_LEVELS = np.union1d(special.expit(np.linspace(-30, 30, 121)), np.linspace(0, 1, 401)[1:-1])
+_STEPS = np.linspace(0, 1, 65)
+_ZOOMS = 6
+
+
+def equal_tailed(marginal: Marginal, probability: float) -> Interval:
+    """The interval that leaves the same probability on each side."""
+    tail = (1 - number("probability", probability, "between 0 and 1")) / 2
+    low, high = marginal.ppf([tail, 1 - tail])
+    return float(low), float(high)
+
+
+def landmarks(marginal: Marginal) -> Array:
+    """Sorted points that sample every peak, however narrow, and every trough between peaks."""
+    parts = marginal.components if isinstance(marginal, MixtureDistribution) else [marginal]
+    with np.errstate(all="ignore"):
+        points = np.unique([part.ppf(_LEVELS) for part in parts])
+    points = points[np.isfinite(points)]
+    return np.union1d(points, points[:-1] / 2 + points[1:] / 2)
+
+
+def highest_density(marginal: Marginal, probability: float) -> list[Interval]:
+    """The shortest region that holds `probability`, as its intervals from left to right."""
+    central = equal_tailed(marginal, probability)
+    grid = landmarks(marginal)
+    heights = _log_pdf(marginal, grid)
+    if central[1] - central[0] <= 1.0001 * probability * np.exp(-max(heights.max(), -700)):
+        return [central]  # Flat: no region can be shorter.
+    support = marginal.ppf([0.0, 1.0])
+
+    def region(level: float) -> Array:
+        inside = heights >= level
+        cells = np.flatnonzero(inside[1:] != inside[:-1])
+        low, high, rows = grid[cells], grid[cells + 1], np.arange(len(cells))
+        for _ in range(_ZOOMS):
+            points = low[:, None] + (high - low)[:, None] * _STEPS
+            crossed = (_log_pdf(marginal, points) >= level) != inside[cells, None]
+            crossed[:, 0], crossed[:, -1] = False, True
+            first = crossed.argmax(axis=1)
+            low, high = points[rows, first - 1], points[rows, first]
+        return np.r_[support[:1][inside[:1]], low, support[1:][inside[-1:]]].reshape(-1, 2)
+
+    def excess(level: float) -> float:
+        return float(np.diff(marginal.cdf(region(level))).sum() - probability)
+
+    level = optimize.brentq(excess, heights.min() - 1, heights.max() + 1, xtol=1e-12, disp=False)
+    if abs(excess(level)) > 1e-3:
+        raise ComputationError("The density is flat or infinite where its highest-density region ends.")
+    return [(float(low), float(high)) for low, high in region(level)]
+
+
+def highest_point(marginal: Marginal) -> float:
+    """The global mode; the leftmost, if peaks tie."""
+    support = marginal.ppf([0.0, 1.0])
+    grid = np.union1d(landmarks(marginal), support[np.isfinite(support)])
+    heights = np.r_[-np.inf, _log_pdf(marginal, grid), -np.inf]
+    peaks = np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
+    low, high = grid[np.maximum(peaks - 1, 0)], grid[np.minimum(peaks + 1, len(grid) - 1)]
+    rows = np.arange(len(peaks))
+    for _ in range(_ZOOMS):
+        points = low[:, None] * (1 - _STEPS) + high[:, None] * _STEPS
+        heights = _log_pdf(marginal, points)
+        best = heights.argmax(axis=1)
+        low, high = points[rows, np.maximum(best - 1, 0)], points[rows, np.minimum(best + 1, len(_STEPS) - 1)]
+    return float(points[rows, best][heights[rows, best].round(12).argmax()])
+
+
+def _log_pdf(marginal: Marginal, x: Array) -> Array:
+    # scipy's beta pdf raises on overflow near the ends, so logpdf is used wherever there is one.
+    with np.errstate(all="ignore"):
+        logs = marginal.logpdf(x) if hasattr(marginal, "logpdf") else np.log(marginal.pdf(x))
+    return np.clip(np.nan_to_num(logs, nan=-np.inf), -750, 750)
