@@ -1,0 +1,266 @@
+"""A finite Markov chain with named states: the labelled face of this package."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import ComputationError, InputError, LimitError, listing, whole_number
+from stanchion.core.limits import STORED_VALUES, memory_bytes
+from stanchion.core.run import settled_seed
+from stanchion.markov import dynamics, hastings, passage, simulation, spectrum
+from stanchion.markov import states as named
+from stanchion.markov.classes import ChainStructure
+from stanchion.markov.matrices import dense, require_dense
+from stanchion.markov.sequences import observe
+
+if TYPE_CHECKING:
+    from stanchion.markov.estimation import FittedChain, NeverLeft
+    from stanchion.markov.plots import Plots
+
+MOST_TIMES = 10_000_000
+
+
+class MarkovChain(ChainStructure):
+    """A chain in which `transitions[i][j]` is the probability of moving from state i to state j.
+
+    Args:
+        transitions: Rows that sum to 1: an array, sparse matrix, DataFrame, nested dict or CSV path.
+        states: Names for the states, or the order of those that `transitions` names. By default 0, 1, ...
+
+    A `start` is one state, or probabilities given by name or in the order of `states`.
+    """
+
+    @staticmethod
+    def fit(
+        sequences: Any,
+        *,
+        order: int = 1,
+        prior: Any = None,
+        never_left: "NeverLeft | None" = None,
+        states: Iterable[Hashable] | None = None,
+        column: Hashable | None = None,
+        by: Hashable | None = None,
+    ) -> "FittedChain":
+        """Estimate a chain from one sequence of states, several, a DataFrame or a file.
+
+        Args:
+            order: How many past states the next depends on. Above 1, states are tuples of that length.
+            prior: Dirichlet pseudo-counts: one number for every transition, or a table. Without it the
+                estimate is by maximum likelihood.
+            never_left: What follows a state that is never left: "absorbing", "uniform" or "restart".
+            states: Every possible state, in order, including any that were not seen.
+            column, by: In a table with a row per observation, the columns of the state and of its owner.
+        """
+        from stanchion.markov import estimation
+
+        return estimation.fit(observe(sequences, states, column, by), order, prior, never_left)
+
+    @staticmethod
+    def from_counts(
+        counts: Any,
+        states: Iterable[Hashable] | None = None,
+        *,
+        prior: Any = None,
+        never_left: "NeverLeft | None" = None,
+    ) -> "FittedChain":
+        """Estimate a chain from a table of transition counts, with the options of `fit`."""
+        from stanchion.markov import estimation
+
+        return estimation.from_counts(counts, states, prior, never_left)
+
+    @staticmethod
+    def metropolis_hastings(target: Any, proposal: Any = None, *, log: bool = False) -> "MarkovChain":
+        """The chain in detailed balance with `target`, which holds weights or, with `log`, their logarithms.
+
+        `proposal` is a chain or anything that makes one. By default it proposes all states equally.
+        """
+        names = list(target.keys()) if isinstance(target, Mapping | pd.Series) else None
+        if proposal is None:
+            size = len(target)
+            require_dense(size, size, "The uniform proposal", "Give a sparse proposal.")
+            proposal = np.ones((size, size)) / size
+        moves = MarkovChain(proposal, names)
+        if log:
+            logs = named.per_state(moves.states, target, "target", missing=-np.inf)
+        else:
+            with np.errstate(divide="ignore"):
+                logs = np.log(named.weights(moves.states, target, "target"))
+        return MarkovChain(hastings.metropolis_hastings(logs, moves.matrix), moves.states)
+
+    def reversed(self) -> "MarkovChain":
+        """The chain run backwards in equilibrium."""
+        if transient := self.transient_states:
+            raise ComputationError(f"A chain with transient states has no reversal: {listing(transient)}.")
+        return MarkovChain(self._kernel.reversed(), self.states)
+
+    def step_matrix(self, steps: int = 1) -> pd.DataFrame:
+        """The probability of being in each state (columns) `steps` after each state (rows)."""
+        steps = whole_number("steps", steps, 0)
+        identity = self._starts(None, "The step matrix")
+        if steps == 0:
+            return self._square(identity)
+        return self._square(dynamics.advance(self._kernel, np.array(dense(self.matrix)), steps - 1))
+
+    def distribution(self, start: Any, steps: int = 1) -> pd.Series:
+        """The probability of each state `steps` after `start`."""
+        row = named.distribution(self.states, start)[None]
+        return self._series(
+            dynamics.advance(self._kernel, row, whole_number("steps", steps, 0))[0], "probability"
+        )
+
+    def limit(self, start: Any) -> pd.Series:
+        """The distribution that the chain tends to from `start`. If there is none, the error says why."""
+        self._require_limit(named.distribution(self.states, start), "limit from this start")
+        return self.long_run(start)
+
+    def long_run(self, start: Any) -> pd.Series:
+        """The expected share of time in each state from `start`, which exists even without a limit."""
+        return self._series(self._kernel.long_run(named.distribution(self.states, start)), "probability")
+
+    def distance(self, steps: int | Iterable[int], start: Any = None) -> pd.Series:
+        """The total-variation distance to `stationary` at times 0 to `steps`, or at the times listed.
+
+        Without a `start`, the largest distance from any state.
+        """
+        self._require_one_class()
+        if isinstance(steps, Iterable):
+            times = np.array(
+                sorted({whole_number("steps", time, 0, 2**62) for time in steps}), dtype=np.int64
+            )
+        else:
+            times = np.arange(whole_number("steps", steps, 0, MOST_TIMES) + 1)
+        values = dynamics.worst_distances(self._kernel, self._starts(start, "The worst start"), times)
+        return pd.Series(values, index=pd.Index(times, name="step"), name="distance")
+
+    def mixing_time(self, epsilon: float = 0.25, start: Any = None) -> int:
+        """The first time at which `distance` is at most `epsilon`."""
+        epsilon = named.fraction("epsilon", epsilon)
+        self._require_one_class("mixing time")
+        rows = self._starts(start, "The mixing time from the worst start")
+        self._require_limit(rows[0 if start is not None else self._kernel.recurrent.argmax()], "mixing time")
+        return dynamics.mixing_time(self._kernel, rows, epsilon)
+
+    @property
+    def spectral_gap(self) -> float:
+        """1 minus the second largest modulus of an eigenvalue: 0 if the chain never forgets its start."""
+        return spectrum.spectral_gap(self._kernel)
+
+    def hitting_probabilities(self, targets: Any, avoid: Any = ()) -> pd.Series:
+        """From each state, the probability of reaching `targets` without first reaching `avoid`."""
+        wanted, avoided = self._targets(targets), named.mask(self.states, avoid)
+        named.refuse_where(self.states, wanted & avoided, "targets and avoid overlap")
+        return self._series(passage.hitting_probabilities(self._kernel, wanted, avoided), "probability")
+
+    def hitting_times(self, targets: Any) -> pd.Series:
+        """From each state, the expected steps to `targets`: infinite if they may never be reached."""
+        return self._series(passage.hitting_times(self._kernel, self._targets(targets)), "steps")
+
+    def passage_times(self) -> pd.DataFrame:
+        """The expected steps from each state (rows) to each (columns), with 0 on the diagonal."""
+        require_dense(len(self), len(self), "All passage times", "hitting_times(target) gives one column.")
+        return self._square(passage.passage_times(self._kernel))
+
+    def return_times(self) -> pd.Series:
+        """The expected steps until each state is next visited from itself: infinite if it is transient."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return self._series(1 / self._kernel.weights, "steps")
+
+    def absorption_probabilities(self) -> pd.DataFrame:
+        """From each transient state (rows), the probability of ending in each recurrent class (columns)."""
+        transient, classes = self._transient(), self._class_names()
+        require_dense(len(transient), len(classes), "Absorption", "hitting_probabilities gives one column.")
+        return pd.DataFrame(passage.absorption_probabilities(self._kernel), index=transient, columns=classes)
+
+    def absorption_times(self) -> pd.Series:
+        """From each transient state, the expected steps to a recurrent class."""
+        times = passage.hitting_times(self._kernel, self._kernel.recurrent)
+        return pd.Series(times[~self._kernel.recurrent], index=self._transient(), name="steps")
+
+    def expected_visits(self) -> pd.DataFrame:
+        """The fundamental matrix: visits to each transient state (columns) from each (rows)."""
+        transient = self._transient()
+        require_dense(len(transient), len(transient), "The fundamental matrix", "Try expected_reward.")
+        return pd.DataFrame(passage.expected_visits(self._kernel), index=transient, columns=transient)
+
+    def expected_reward(self, rewards: Any, discount: float = 1.0, steps: int | None = None) -> pd.Series:
+        """From each state, the expected sum of discount^t times the reward of the state at t = 0, 1, ...
+
+        States left out of a mapping earn 0. With `steps`, only that many rewards are counted.
+        """
+        earned = named.per_state(self.states, rewards, "The reward")
+        discount = named.fraction("discount", discount, zero=True, one=True)
+        if steps is not None:
+            values = passage.reward_within(self._kernel, earned, discount, whole_number("steps", steps, 0))
+            return self._series(values, "value")
+        if discount == 1 and (endless := self._kernel.recurrent & (earned != 0)).any():
+            raise ComputationError(
+                f"The total reward is not finite: {named.name_at(self.states, int(endless.argmax()))!r} is "
+                "recurrent and earns for ever. Give a discount below 1, or a number of steps."
+            )
+        return self._series(passage.expected_reward(self._kernel, earned, discount), "value")
+
+    def simulate(
+        self, steps: int, start: Any = None, *, walkers: int | None = None, seed: int | None = None
+    ) -> Array:
+        """An array of the start and `steps` further states; with `walkers`, a row for each.
+
+        Without a `start`, each walker's is drawn from `stationary`.
+        """
+        steps, count = (
+            whole_number("steps", steps, 0),
+            1 if walkers is None else whole_number("walkers", walkers, 1),
+        )
+        if count * (steps + 1) > (most := min(STORED_VALUES, memory_bytes() / 24)):
+            raise LimitError(
+                f"{count * (steps + 1):,} simulated states are past the limit here of {most:,.0f}."
+            )
+        if start is None:
+            self._require_one_class("default start")
+        first = self._kernel.weights if start is None else named.distribution(self.states, start)
+        rng = np.random.default_rng(settled_seed(seed))
+        paths = simulation.simulate(self._kernel.graph, rng.choice(len(self), count, p=first), steps, rng)
+        if not self.states.equals(pd.RangeIndex(len(self))):
+            paths = self.states.to_numpy()[paths]
+        return paths[0] if walkers is None else paths
+
+    def time_averages(self, paths: Any) -> pd.Series:
+        """The share of time that a path, or several together, spend in each state."""
+        counts = np.bincount(named.codes(self.states, paths), minlength=len(self))
+        return self._series(counts / counts.sum(), "share")
+
+    @property
+    def plot(self) -> "Plots":
+        """`diagram()`, `convergence()` and `time_averages()`, each a matplotlib Figure."""
+        from stanchion.markov.plots import Plots
+
+        return Plots(self)
+
+    def _starts(self, start: Any, what: str) -> Array:
+        if start is not None:
+            return named.distribution(self.states, start)[None]
+        require_dense(len(self), len(self), what, "Start from one state or distribution instead.")
+        return np.eye(len(self))
+
+    def _targets(self, targets: Any) -> Array:
+        wanted = named.mask(self.states, targets)
+        if not wanted.any():
+            raise InputError("targets must name at least one state.")
+        return wanted
+
+    def _transient(self) -> pd.Index:
+        if self._kernel.recurrent.all():
+            raise ComputationError(
+                "Every state is recurrent, so nothing is absorbed. Try hitting_times(targets)."
+            )
+        return self.states[~self._kernel.recurrent]
+
+    def _require_limit(self, start: Array, what: str) -> None:
+        if (label := self._kernel.oscillating_class(start)) is not None:
+            members = listing(self.states[self._kernel.states_of(label)], 4)
+            raise ComputationError(
+                f"There is no {what}: the class of {members} has period {self._kernel.periods[label]}, so "
+                "the distribution keeps cycling. long_run(start) gives the time average."
+            )
