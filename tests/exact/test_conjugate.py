@@ -274,5 +274,5 @@ def test_bad_input_names_the_cause(call, message):
     ],
 )
 def test_what_does_not_exist_is_refused(call):
-    with pytest.raises(ComputationError, match="no (single )?m"):
+    with pytest.raises(ComputationError, match=r"no (single )?m"):
         call()

@@ -1,5 +1,6 @@
 """Checks on the numbers that users pass to exact posteriors."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from stanchion.core.errors import InputError
 
 type Kind = Literal["finite", "positive", "non-negative", "a count", "between 0 and 1"]
 
-_TESTS = {
+_TESTS: dict[str, Callable[[Array], Array]] = {
     "finite": np.isfinite,
     "positive": lambda x: x > 0,
     "non-negative": lambda x: x >= 0,
@@ -24,7 +25,7 @@ def numbers(name: str, given: object, kind: Kind = "finite", most_dims: int = 1)
         raw = np.ma.asarray(given)
         if given is None or raw.dtype.kind not in "biufO":
             raise TypeError
-        values = np.array(raw.astype(float).filled(np.nan))
+        values = np.array(np.ma.filled(raw.astype(float), np.nan))
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numeric, with nothing missing, not {given!r:.60}.") from None
     if values.ndim > most_dims:

@@ -4,6 +4,8 @@ The highest-density region of probability p is {x: pdf(x) >= c}, with c such tha
 interval for a density with one peak, and may be several otherwise.
 """
 
+import warnings
+
 import numpy as np
 from scipy import optimize, special
 
@@ -14,7 +16,7 @@ from stanchion.exact.distributions import Marginal, MixtureDistribution
 
 type Interval = tuple[float, float]
 
-_LEVELS = np.union1d(special.expit(np.linspace(-30, 30, 121)), np.linspace(0, 1, 401)[1:-1])
+_LEVELS = np.union1d(special.expit(np.linspace(-20, 20, 81)), np.linspace(0, 1, 401)[1:-1])
 _STEPS = np.linspace(0, 1, 65)
 _ZOOMS = 6
 
@@ -29,7 +31,8 @@ def equal_tailed(marginal: Marginal, probability: float) -> Interval:
 def landmarks(marginal: Marginal) -> Array:
     """Sorted points that sample every peak, however narrow, and every trough between peaks."""
     parts = marginal.components if isinstance(marginal, MixtureDistribution) else [marginal]
-    with np.errstate(all="ignore"):
+    # A landmark need not be an accurate quantile, so scipy's warnings about the far tails do not matter.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         points = np.unique([part.ppf(_LEVELS) for part in parts])
     points = points[np.isfinite(points)]
     return np.union1d(points, points[:-1] / 2 + points[1:] / 2)

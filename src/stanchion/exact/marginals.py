@@ -118,7 +118,7 @@ class _RandomVariable:
 
     def _at(self, method: Any, x: Any) -> Any:
         values = method(np.reshape(np.asarray(x, dtype=float), np.shape(x) + (1,) * len(self._index)))
-        return np.asarray(values)[..., *self._index][()]
+        return np.asarray(values).T[self._index[::-1]].T[()]
 
     def mean(self) -> float:
         return float(np.asarray(self._variable.mean())[self._index])

@@ -34,7 +34,8 @@ def updating_figure(
     for position, name in enumerate(priors, start=1):
         axes = figure.add_subplot(rows, columns, position)
         sources = zip(_STYLES, (priors, likelihoods, posteriors), strict=True)
-        _draw(axes, {label: source[name] for label, source in sources if name in source})
+        with np.errstate(all="ignore"):  # The quantiles of a vague prior overflow.
+            _draw(axes, {label: source[name] for label, source in sources if name in source})
         axes.set(xlabel=literal(name), ylabel="density" if (position - 1) % columns == 0 else "")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
@@ -49,7 +50,7 @@ def _draw(axes: Axes, curves: Mapping[str, Marginal]) -> None:
     low, high = np.min(focus), np.max(focus)
     if not np.isfinite(high - low):
         low, high = np.nan_to_num([low, high], posinf=1e300, neginf=-1e300)
-    room = 2 * (high - low)
+    room = high - low
     low, high = np.clip(spans["prior"][0], low - room, low), np.clip(spans["prior"][1], high, high + room)
     margin = 0.04 * (high - low)
     edges = curves["prior"].ppf([0.0, 1.0])

@@ -99,7 +99,7 @@ class Family(ABC):
         return self._by_element(lambda marginal: equal_tailed(marginal, probability))
 
     def hdi(self, probability: float = 0.95) -> Any:
-        """The highest-density region, as a list of (low, high): one, unless the posterior has several peaks."""
+        """The highest-density region, as a list of (low, high): just one, unless there are several peaks."""
         return self._by_element(lambda marginal: highest_density(marginal, probability))
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
@@ -110,7 +110,7 @@ class Family(ABC):
         wanted = (
             [names] if isinstance(names, str) else names or [n for n in self.marginals if n != "variance"]
         )
-        shown = {}
+        shown: dict[str, Marginal] = {}
         for name in wanted:
             if not (
                 found := {key: value for key, value in priors.items() if name in (key, key.split("[")[0])}

@@ -59,7 +59,7 @@ class Mixture(Family):
 
     @property
     def _log_joint(self) -> Array:
-        return self._log_prior + [part.log_evidence for part in self.components]  # noqa: RUF005
+        return self._log_prior + [part.log_evidence for part in self.components]
 
     @property
     def weights(self) -> Array:

@@ -70,7 +70,7 @@ class GammaPoisson(_GammaRate):
     """A Gamma(prior_shape, prior_rate) prior, of mean shape / rate, on the rate of Poisson counts."""
 
     def update(self, counts: ArrayLike, exposure: ArrayLike = 1.0) -> Self:
-        """Add counts, each with mean rate * exposure. Twelve counts totalling 7 are `update(7, exposure=12)`."""
+        """Add counts of mean rate * exposure. Twelve counts totalling 7 are `update(7, exposure=12)`."""
         events = numbers("counts", counts, "a count")
         times = matched("exposure", numbers("exposure", exposure, "positive"), "counts", events)
         log_factor = (events * np.log(times) - special.gammaln(events + 1)).sum()

@@ -1,6 +1,8 @@
 """Normal data with unknown variance: a mean, or the coefficients of a linear regression.
 
-    variance ~ InverseGamma(a, b),  coefficients ~ Normal(m, variance P^-1),  y ~ Normal(X coefficients, variance)
+    variance ~ InverseGamma(a, b)
+    coefficients ~ Normal(m, variance P^-1)
+    y ~ Normal(X coefficients, variance)
 
 The posterior has the same form, with P + X'X and a + n/2. Data are kept as the triangular factor of
 [X y], and the prior joins them as extra rows, so no sum of squares is ever formed and large offsets
@@ -96,7 +98,8 @@ class _UnknownVariance(JointFamily):
         require_data(self._n)
         if not self._identified:
             raise ComputationError(
-                "There is no single maximum-likelihood estimate: the predictors are collinear or outnumber the rows."
+                "There is no single maximum-likelihood estimate: "
+                "the predictors are collinear or outnumber the rows."
             )
         location, _, squares = _solved(self._data)
         return self._point(location, squares / self._n)
@@ -282,7 +285,7 @@ def _triangle(blocks: list[Array]) -> Array:
 
 
 def _solved(triangle: Array) -> tuple[Array, Array, float]:
-    """Least squares from the factor of [X y]: coefficients, the factor of X, and the residual sum of squares."""
+    """From the factor of [X y]: the least-squares fit, the factor of X, and the residual sum of squares."""
     root = triangle[:-1, :-1]
     return linalg.solve_triangular(root, triangle[:-1, -1]), root, float(triangle[-1, -1] ** 2)
 
