@@ -26,6 +26,9 @@ from stanchion.samplers.tempering import Ladder, Tempered, first_rungs
 # The independence and random-walk steps in a cycle, for each least acceptance rate of the former.
 MIXES = ((0.5, (7, 1)), (0.15, (3, 1)), (0.02, (1, 1)), (0.0, (1, 4)))
 FIXED_MIXES = {"random_walk": (0, 1), "independence": (1, 0)}
+# After gaining this much log likelihood per draw, warm-up goes on, up to this many steps.
+LARGE_GAIN = 0.1
+LONGEST_CHASE = 2000
 PROPOSALS = ("auto", *FIXED_MIXES)
 
 
@@ -37,11 +40,13 @@ class Adaptive:
     ) -> None:
         self.density, self.chains, self.proposal = density, chains, proposal
         self.constrain = density.constrain
-        self.shape, self.modes = Shape(Bends(), mixture), mixture.size
+        self.shape = Shape(Bends(), mixture)
+        self._peaks = mixture.means
         self.scale = walk_scale(density.dim)
         self.mix = FIXED_MIXES.get(proposal, MIXES[1][1]) if isinstance(proposal, str) else (0, 0)
         self.rungs = first_rungs(density.dim) if tempering else None
         self.least_warmup = 500 if tempering or callable(proposal) else 100
+        self._steps = 0
         self._recent: list[tuple[Array, float]] = []
         self._jumps: Watched | None = None
         self._ladder: Ladder | None = None
@@ -66,6 +71,7 @@ class Adaptive:
         )
 
     def adapt(self, state: State, window: Trace, time: float) -> State:
+        self._steps += window.lp.shape[1]
         if self._ladder is not None:
             powers, scales, state = self._ladder.respaced(state)
             self.rungs = powers, scales
@@ -75,11 +81,14 @@ class Adaptive:
         if self.proposal == "auto":
             self.mix = next(mix for least, mix in MIXES if acceptance >= least)
         points, effective = self._pooled(window.points, time)
-        if len(points) < 16 or acceptance > 0.85:
+        if len(points) < 16:
             return state
         outward = self.outward(state.points)
         may_split = self.proposal != "random_walk" and time > GOOD_TIME
-        self.shape = learn(self.shape, points, effective, self.modes, may_split)
+        peaks = State(self._peaks, self.density.log_density(self._peaks))
+        self.shape, gain = learn(self.shape, points, effective, peaks, may_split)
+        if gain > LARGE_GAIN:
+            self.least_warmup = max(self.least_warmup, min(self._steps + 1, LONGEST_CHASE))
         return State(self.shape.bends.straighten(outward), state.lp)
 
     def _pooled(self, points: Array, time: float) -> tuple[Array, float]:
@@ -102,9 +111,11 @@ class Adaptive:
     def saved(self) -> dict[str, Array]:
         bends, mixture = self.shape
         saved = {"weights": mixture.weights, "means": mixture.means, "factors": mixture.factors}
-        saved |= {"dof": np.array([mixture.dof]), "scale": self.scale, "mix": np.array(self.mix)}
+        saved |= {"dofs": mixture.dofs, "scale": self.scale, "mix": np.array(self.mix)}
         if bends.rows:
             saved["bends"] = np.array(bends.rows)
+        if bends.axes is not None:
+            saved["axes"] = bends.axes
         if self.rungs is not None:
             saved["powers"], saved["rung_scales"] = self.rungs
         return saved
@@ -113,10 +124,12 @@ class Adaptive:
     def restored(
         cls, density: Density, saved: Mapping[str, Array], chains: int, proposal: str | Proposer
     ) -> "Adaptive":
-        mixture = Mixture(saved["weights"], saved["means"], saved["factors"], float(saved["dof"][0]))
+        mixture = Mixture(saved["weights"], saved["means"], saved["factors"], saved["dofs"])
         sampler = cls(density, mixture, chains, proposal, tempering=False)
         if "bends" in saved:
-            sampler.shape = Shape(Bends(tuple(map(tuple, saved["bends"].tolist()))), mixture)
+            sampler.shape = Shape(
+                Bends(tuple(map(tuple, saved["bends"].tolist())), saved.get("axes")), mixture
+            )
         if "powers" in saved:
             sampler.rungs = saved["powers"], saved["rung_scales"]
         sampler.scale, sampler.mix = saved["scale"], tuple(saved["mix"].tolist())

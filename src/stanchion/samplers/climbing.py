@@ -4,6 +4,7 @@ Each climber keeps a frame F, with F F' its estimate of the inverse Hessian (BFG
 are finite differences along the columns of F, so they stay accurate however badly the density is scaled.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,15 @@ STRIDES = np.array([0.25, 1.0, 4.0])
 MOST_STALLS = 6
 LEAST_RISE = 1e-3
 WIDTH_ROUNDS = 30
+SHORT = 0.05
 
 
 class Peak(NamedTuple):
     point: Array
     lp: float
     frame: Array
+    # False if the density is exactly flat along some axis, as on a plateau made by rounding errors.
+    rounded: bool = True
 
     @property
     def log_mass(self) -> float:
@@ -40,11 +44,20 @@ class Climb(NamedTuple):
     arrived: bool
 
 
-def climb(log_density: LogDensity, starts: State, evaluations: float) -> list[Climb]:
-    """Climb from every start in lock step, within about this many evaluations."""
+def climb(
+    log_density: LogDensity,
+    starts: State,
+    evaluations: float,
+    known: Callable[[Array, Array], Array] | None = None,
+    frames: Array | None = None,
+) -> list[Climb]:
+    """Climb from every start in lock step, within about this many evaluations.
+
+    A climber stops early if `known(points, lp)` says that it has reached a peak found before.
+    """
     points, lp = starts.points.copy(), starts.lp.copy()
     count, dim = points.shape
-    frames = np.eye(dim) * np.maximum(1, np.abs(points) / 10)[:, None]
+    frames = np.eye(dim) * np.maximum(1, np.abs(points) / 10)[:, None] if frames is None else frames.copy()
     slopes = _slopes(log_density, points, lp, frames)
     strides = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1))
     volumes = np.linalg.slogdet(frames)[1]
@@ -52,6 +65,8 @@ def climb(log_density: LogDensity, starts: State, evaluations: float) -> list[Cl
     most_mass = lp + volumes
     stalls = np.zeros(count)
     for _ in range(100 + 10 * dim):
+        if known is not None:
+            stalls[known(points, lp)] = MOST_STALLS
         active = np.flatnonzero(stalls < MOST_STALLS)
         evaluations -= active.size * (dim + len(STRIDES))
         if not active.size or evaluations < 0:
@@ -113,34 +128,32 @@ def measure(log_density: LogDensity, peak: Peak, correlations: bool) -> Peak:
     """
     dim = len(peak.point)
     usable = np.isfinite(peak.frame).all() and np.linalg.cond(peak.frame) < 1e14
-    frame, heights = _widths(log_density, peak, peak.frame if usable else np.eye(dim))
-    if correlations and dim > 1:
-        first, second = np.triu_indices(dim, 1)
-        # Short central differences, since a curved ridge would swamp the cross terms of long ones.
-        offsets = 0.05 * np.vstack([frame.T, frame.T[first] + frame.T[second]])
-        pair = log_density(peak.point + np.vstack([offsets, -offsets])).reshape(2, -1)
-        falls = (2 * peak.lp - pair.sum(axis=0)) / 0.05**2
-        hessian = np.diag(falls[:dim])
-        hessian[first, second] = hessian[second, first] = (falls[dim:] - falls[first] - falls[second]) / 2
-        if np.isfinite(hessian).all() and np.isfinite(heights).all():
-            values, vectors = np.linalg.eigh(hessian)
-            if values[0] > 1e-6:
-                frame, _ = _widths(log_density, peak, frame @ (vectors / np.sqrt(values)))
-    return peak._replace(frame=frame)
+    frame = _widths(log_density, peak, peak.frame if usable else np.eye(dim))
+    first, second = np.triu_indices(dim if correlations else 0, 1)
+    # Short central differences, since a curved ridge would swamp the cross terms of long ones.
+    offsets = SHORT * np.vstack([frame.T, frame.T[first] + frame.T[second]])
+    pair = log_density(peak.point + np.vstack([offsets, -offsets])).reshape(2, -1)
+    falls = (2 * peak.lp - pair.sum(axis=0)) / SHORT**2
+    hessian = np.diag(falls[:dim])
+    hessian[first, second] = hessian[second, first] = (falls[dim:] - falls[first] - falls[second]) / 2
+    if first.size and np.isfinite(hessian).all():
+        values, vectors = np.linalg.eigh(hessian)
+        if values[0] > 1e-6:
+            frame = _widths(log_density, peak, frame @ (vectors / np.sqrt(values)))
+    return Peak(peak.point, peak.lp, frame, rounded=bool(np.all(np.abs(falls[:dim]) > 1e-4)))
 
 
-def _widths(log_density: LogDensity, peak: Peak, frame: Array) -> tuple[Array, Array]:
+def _widths(log_density: LogDensity, peak: Peak, frame: Array) -> Array:
     """Stretch each column until the log density, averaged over its two ends, falls by about a half."""
     dim = len(frame)
     widths, short, long = np.ones(dim), np.zeros(dim), np.full(dim, np.inf)
-    falls = np.empty(dim)
     pending = np.arange(dim)
     for _ in range(WIDTH_ROUNDS):
         offsets = (frame * widths).T[pending]
         ends = log_density(peak.point + np.vstack([offsets, -offsets])).reshape(2, -1)
         # Beside a hard edge only one end tells anything.
         fall = peak.lp - np.where(np.isinf(ends).any(axis=0), ends.max(axis=0), ends.mean(axis=0))
-        falls[pending], tried = fall, widths[pending]
+        tried = widths[pending]
         short[pending] = np.where(fall < 0.5, tried, short[pending])
         long[pending] = np.where(fall < 0.5, long[pending], tried)
         guess = tried * np.clip(np.sqrt(0.5 / np.maximum(fall, 1e-12)), 1 / 30, 30)
@@ -150,4 +163,4 @@ def _widths(log_density: LogDensity, peak: Peak, frame: Array) -> tuple[Array, A
         pending = pending[~near & (long[pending] > 1.5 * short[pending]) & (widths[pending] < 1e15)]
         if not pending.size:
             break
-    return frame * widths, falls
+    return frame * widths

@@ -178,7 +178,8 @@ def _sample(
 ) -> tuple[State, Trace, int, str]:
     """Return the last state, the draws, the steps in an iteration, and what ended the run."""
     kernel = sampler.kernel(warming=False)
-    wanted = min(0.8 * time * plan.times_per_chain, allowed)
+    # A run of open length starts modestly, since it can grow.
+    wanted = min((1.2 if plan.draws else 0.6) * time * plan.times_per_chain, allowed)
     steps = plan.steps or max(1, int(wanted / (plan.usual_draws * plan.thin) + 0.3))
     more = plan.draws or plan.usual_draws
     parts: list[Trace] = []

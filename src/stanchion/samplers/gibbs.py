@@ -130,7 +130,7 @@ class Sweep:
         for block in self.blocks:
             state, rate = block.step(rng, state)
             rates.append(rate)
-        return state, sum(rates) / len(rates) if rates else np.ones(len(points))
+        return state, np.mean(rates, axis=0) if rates else np.ones(len(points))
 
     def _draw_conditionals(self, rng: Generator, rows: Array) -> None:
         """Update one chain's point, or all of them if the conditionals are vectorised, in place."""

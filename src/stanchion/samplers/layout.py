@@ -48,8 +48,8 @@ class Layout:
             )
         if not self.named and first[UNNAMED].ndim > 1:
             raise InputError(
-                f"init has shape {first[UNNAMED].shape}, but must be one point of shape (dim,). Use a dict for "
-                "a matrix parameter, or a list of dicts for one start in each chain."
+                f"init has shape {first[UNNAMED].shape}, but must be one point of shape (dim,). "
+                "Use a dict for a matrix parameter, or a list of dicts for one start in each chain."
             )
         self.shapes = {name: value.shape for name, value in first.items()}
         ends = np.cumsum([value.size for value in first.values()]).tolist()
@@ -107,7 +107,7 @@ class Layout:
         if array.shape != batch + self.shapes[name]:
             each = "" if count is None else ", with a row for each chain"
             raise InputError(
-                f"{source} gave {name} the shape {array.shape}, but it must be {batch + self.shapes[name]}{each}."
+                f"{source} gave {name} the shape {array.shape}, not {batch + self.shapes[name]}{each}."
             )
         return array.reshape(*batch, -1).astype(float)
 
@@ -159,8 +159,8 @@ class Layout:
             counted = any(self.columns[n].start <= column < self.columns[n].stop for n in self.discrete)
             rule = "a whole number from {:g} to {:g}" if counted else "strictly between {:g} and {:g}"
             raise InputError(
-                f"The start {self.elements()[column]} = {self.starts[row, column]:g} is outside the support: it "
-                f"must be {rule.format(self.lower[column], self.upper[column])}."
+                f"The start {self.elements()[column]} = {self.starts[row, column]:g} is outside the "
+                f"support: it must be {rule.format(self.lower[column], self.upper[column])}."
             )
 
 

@@ -4,21 +4,24 @@ Candidates are fitted by expectation-maximisation (EM) to three quarters of the 
 highest likelihood on the other quarter wins, and the proposal in use is always a candidate.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.samplers.bends import Bends, fit_bends
-from stanchion.samplers.mixture import Mixture, log_student, log_sum_exp
+from stanchion.samplers.kernels import State
+from stanchion.samplers.mixture import Mixture, Students, log_sum_exp
 
-DOFS = (1.0, 2.0, 3.0, 4.5, 7.0, 12.0, 25.0, 100.0)
+DOFS = np.array([1, 2, 3, 4.5, 7, 12, 25, 100, 400])
+FEW_DRAWS_DOF = 5.0
 MOST_COMPONENTS = 16
 # The share of proposals spread evenly over the components, so that a light mode is never forgotten.
 EVEN_SHARE = 0.05
 # A larger mixture costs more at every step, so it must gain this much log likelihood per draw.
 LEAST_GAIN = 0.02
+# A proposal covers the peaks if target / proposal differs between them by less than this many nats.
+COVERED = 2.0
 
 
 class Shape(NamedTuple):
@@ -27,71 +30,79 @@ class Shape(NamedTuple):
     bends: Bends
     mixture: Mixture
 
-    def score(self, points: Array) -> float:
-        return float(self.mixture.log_density(self.bends.straighten(points)).mean())
+    def log_density(self, points: Array) -> Array:
+        return self.mixture.log_density(self.bends.straighten(points))
 
 
-def learn(shape: Shape, points: Array, effective: float, modes: int, may_split: bool) -> Shape:
-    """Improve `shape` from points, in chain order, that are worth `effective` independent draws."""
+def learn(
+    shape: Shape, points: Array, effective: float, peaks: State, may_split: bool
+) -> tuple[Shape, float]:
+    """Improve `shape` from points, in chain order, that are worth `effective` independent draws.
+
+    Also return the log likelihood gained per draw.
+    """
     dim = points.shape[1]
     held_out, training = np.split(points, [len(points) // 4])
     worth = min(1.0, effective / len(points))
     straight = shape.bends.straighten(training)
     refitted = Shape(shape.bends, refit(shape.mixture, straight, worth))
     candidates = [(shape, 0.0), (refitted, 0.0)]
-    if modes == 1:
-        bends = fit_bends(training, effective)
-        if bends.rows or shape.bends.rows or shape.mixture.size > 1:
-            straightened = bends.straighten(training)
-            single = _single(straightened, shape.mixture)
-            candidates.append((Shape(bends, refit(single, straightened, worth)), 0.0))
+    bends = fit_bends(training, effective)
+    if bends.rows or shape.bends.rows or shape.mixture.size > 1:
+        straightened = bends.straighten(training)
+        fresh = Shape(bends, refit(_single(straightened, shape.mixture), straightened, worth))
+        # A fresh start knows only the draws, which may have missed a light mode.
+        weights = peaks.lp - fresh.log_density(peaks.points)
+        if np.ptp(weights) < COVERED:
+            candidates.append((fresh, 0.0))
     room = min(MOST_COMPONENTS, int(effective / (10 * dim + dim**2 / 2))) - shape.mixture.size
     if may_split and room > 0:
         split = refit(_split(refitted.mixture, straight, room), straight, worth, iterations=8)
         candidates.append((Shape(shape.bends, split), LEAST_GAIN))
-    scores = [candidate.score(held_out) - handicap for candidate, handicap in candidates]
-    return candidates[int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))][0]
+    scores = [candidate.log_density(held_out).mean() - handicap for candidate, handicap in candidates]
+    best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
+    return candidates[best][0], float(scores[best] - scores[0])
 
 
 def refit(anchor: Mixture, points: Array, worth: float, iterations: int = 3) -> Mixture:
     """EM from `anchor`, which also counts as a few draws so that no component can collapse."""
     dim, prior = anchor.dim, (anchor.dim + 2) / worth
     whitened = anchor.whitened(points)
-    mixture = anchor
-    for _ in range(iterations):
+    mixture, dofs = anchor, anchor.dofs
+    dealer = np.arange(len(points)) * (5**0.5 - 1) / 2 % 1
+    for iteration in range(iterations):
         squares = mixture.squares(points)
-        terms = log_student(squares, mixture.dof, dim) + mixture.log_heights
+        terms = mixture.body.log_density(squares) + mixture.log_heights
         shares = np.exp(terms - log_sum_exp(terms))
-        dof = _best_dof(squares[shares.argmax(axis=0), np.arange(len(points))], dim)
-        pulls = shares * (dof + dim) / (dof + squares)
+        if iteration in (0, iterations - 1):
+            # Points are dealt out by their shares, since the likeliest owner alone would cut off the tails.
+            owners = np.sum(np.cumsum(shares[:-1], axis=0) < dealer, axis=0)
+            dofs = np.array([_best_dof(row[owners == k], dim, worth) for k, row in enumerate(squares)])
+        pulls = shares * (dofs[:, None] + dim) / (dofs[:, None] + squares)
         totals = pulls.sum(axis=1)[:, None, None] + prior
         shifts = pulls[:, None] @ whitened / totals
         scatter = ((whitened * pulls[:, :, None]).mT @ whitened + prior * np.eye(dim)) / totals
         values, vectors = np.linalg.eigh(scatter - shifts.mT @ shifts)
         roots = np.sqrt(np.maximum(values, 1e-12 * values[:, -1:]))
-        mixture = replace(
-            anchor,
+        mixture = Mixture(
             weights=(1 - EVEN_SHARE) * shares.mean(axis=1) + EVEN_SHARE / anchor.size,
             means=anchor.means + (shifts @ anchor.factors.mT)[:, 0],
             factors=anchor.factors @ (vectors * roots[:, None]),
-            dof=dof,
+            dofs=dofs,
         )
     return mixture
 
 
-def _best_dof(squares: Array, dim: int) -> float:
+def _best_dof(squares: Array, dim: int, worth: float) -> float:
     """The likeliest degrees of freedom, each tried at the scale that suits it."""
+    if len(squares) * worth < 30:
+        return FEW_DRAWS_DOF + dim
     squares = squares[:: len(squares) // 1000 + 1] + 1e-12
-    dofs = np.array(DOFS)[:, None]
-    scales = np.full_like(dofs, np.median(squares) / dim)
+    scales = np.full(len(DOFS), np.median(squares) / dim)
     for _ in range(3):
-        pulls = 1 / (dofs + squares / scales)
-        scales = (pulls @ squares / pulls.sum(axis=1) / dim)[:, None]
-    fits = [
-        log_student(squares, dof, dim, width).mean()
-        for dof, width in zip(DOFS, np.sqrt(scales[:, 0]), strict=True)
-    ]
-    return DOFS[int(np.argmax(fits))]
+        pulls = 1 / (DOFS[:, None] + squares / scales[:, None])
+        scales = pulls @ squares / pulls.sum(axis=1) / dim
+    return float(DOFS[Students(DOFS, dim, np.sqrt(scales)).log_density(squares).mean(axis=1).argmax()])
 
 
 def _single(points: Array, like: Mixture) -> Mixture:
@@ -99,14 +110,15 @@ def _single(points: Array, like: Mixture) -> Mixture:
     centre = points.mean(axis=0)
     floor = 1e-6 * like.factors[like.weights.argmax()].T
     rows = np.vstack([(points - centre) / np.sqrt(len(points)), floor])
-    return replace(like, weights=np.ones(1), means=centre[None], factors=np.linalg.qr(rows, mode="r").T[None])
+    return Mixture(np.ones(1), centre[None], np.linalg.qr(rows, mode="r").T[None], like.dofs[:1])
 
 
 def _split(mixture: Mixture, points: Array, most: int) -> Mixture:
     """Halve the heaviest components, each along the direction in which it is least symmetric."""
     owners = mixture.log_terms(points).argmax(axis=0)
     whitened = mixture.whitened(points)
-    weights, means, factors = list(mixture.weights), list(mixture.means), list(mixture.factors)
+    parts = mixture.weights, mixture.means, mixture.factors, mixture.dofs
+    weights, means, factors, dofs = map(list, parts)
     for k in np.argsort(-mixture.weights)[:most]:
         own = np.clip(whitened[k, owners == k], -4, 4)
         if len(own) < 10 * mixture.dim:
@@ -118,6 +130,7 @@ def _split(mixture: Mixture, points: Array, most: int) -> Mixture:
         factors[k] = factors[k] - 0.2 * np.outer(reach, direction)
         weights.append(weights[k])
         factors.append(factors[k])
+        dofs.append(dofs[k])
         means.append(means[k] + 0.6 * reach)
         means[k] = means[k] - 0.6 * reach
-    return replace(mixture, weights=np.array(weights), means=np.array(means), factors=np.array(factors))
+    return Mixture(*map(np.array, (weights, means, factors, dofs)))

@@ -9,7 +9,7 @@ from stanchion.core.density import Density
 from stanchion.core.errors import LimitError
 
 # With a deadline, the clock is read at least once in this many evaluations.
-POINTS_BETWEEN_CHECKS = 64
+POINTS_BETWEEN_CHECKS = 128
 # No posterior lies this far out, and squares of such numbers still fit in a float.
 FARTHEST = 1e100
 

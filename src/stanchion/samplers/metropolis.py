@@ -1,6 +1,7 @@
 """Metropolis on a `Density`: search for the modes, start chains around them, and hand over to the driver."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +10,16 @@ from numpy.random import Generator
 
 from stanchion.core.arrays import Array
 from stanchion.core.density import Density
-from stanchion.core.errors import InputError, LimitError, unknown_name, whole_number
+from stanchion.core.errors import ComputationError, InputError, LimitError, whole_number
 from stanchion.core.run import Run, settled_seed
-from stanchion.samplers.adaptive import PROPOSALS, Adaptive
+from stanchion.samplers.adaptive import FIXED_MIXES, Adaptive
 from stanchion.samplers.climbing import Peak, measure
 from stanchion.samplers.driver import Plan, drive, resume
 from stanchion.samplers.kernels import Proposer, State
+from stanchion.samplers.layout import Layout
 from stanchion.samplers.meter import Meter
 from stanchion.samplers.mixture import Mixture
+from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction, chosen_proposal
 from stanchion.samplers.search import Search, as_mixture
 from stanchion.samplers.tempering import FIRST_RUNGS
 
@@ -27,6 +30,7 @@ LEAST_REACH = 1e3
 EVALUATIONS_PER_CHAIN = 60_000
 SEARCH_SHARE = 0.3
 START_WIDTH = 1.5
+RUNAWAY = 1e80
 
 
 def sample_density(
@@ -39,7 +43,8 @@ def sample_density(
     thin: int = 1,
     steps: int | None = None,
     save_warmup: bool = False,
-    proposal: str | Proposer = "auto",
+    proposal: str | ProposalFunction = "auto",
+    proposal_density: ProposalDensity | None = None,
     tempering: bool = False,
     search: bool = True,
     starts: Array | None = None,
@@ -50,9 +55,11 @@ def sample_density(
     `starts` is (n, dim) on the density's own scale. The search climbs from these points as well as its own;
     without a search, the chains take them in turn. It reaches a few times the largest of `magnitudes`.
     """
+    _require_size(density)
     plan = Plan(chains, warmup, draws, thin, steps, save_warmup)
     budget = EVALUATIONS_PER_CHAIN * max(CHAINS, plan.chains)
-    return _run(Meter(density), plan, seed, budget, magnitudes, proposal, tempering, search, starts)
+    kind = chosen_proposal(proposal, proposal_density, Layout(np.zeros(density.dim)))
+    return _run(Meter(density), plan, seed, budget, magnitudes, kind, tempering, search, starts)
 
 
 def sample_reference(
@@ -69,17 +76,37 @@ def sample_reference(
     `settings["stopped"]` is "finished", "budget" (about `evaluations` were used) or "deadline". The deadline
     is a reading of `time.monotonic()`; if it passes before the first draw, a LimitError is raised.
     """
+    _require_size(density)
     evaluations = whole_number("evaluations", evaluations, 1000)
-    plan = Plan(REFERENCE_CHAINS, ess=ess, usual_draws=1000)
+    plan = Plan(REFERENCE_CHAINS, ess=ess, usual_draws=max(500, int(1.6 * ess / REFERENCE_CHAINS)))
     return _run(Meter(density, deadline), plan, seed, evaluations, magnitudes, capped=True)
 
 
-def extend_density(run: Run, density: Density, draws: int, proposal: Proposer | None = None) -> Run:
-    """The next `draws` draws of each chain, with no new warm-up. `run.followed_by` joins the two."""
-    sampler = Adaptive.restored(
-        Meter(density), run.adaptation, run.chains, proposal or run.settings["proposal"]
-    )
-    return resume(sampler, run, draws)
+def extend_density(
+    run: Run,
+    density: Density,
+    draws: int,
+    *,
+    proposal: str | ProposalFunction = "auto",
+    proposal_density: ProposalDensity | None = None,
+) -> Run:
+    """The next `draws` draws of each chain, with no new warm-up. `run.followed_by` joins the two.
+
+    Built-in proposals are restored from the run. One of the user's own must be given again.
+    """
+    kind = run.settings["proposal"]
+    if kind == "own":
+        if not callable(proposal):
+            raise InputError("These chains used a proposal of your own, which is needed to continue them.")
+        kind = chosen_proposal(proposal, proposal_density, Layout(np.zeros(density.dim)))
+    return resume(Adaptive.restored(Meter(density), run.adaptation, run.chains, kind), run, draws)
+
+
+def _require_size(density: Density) -> None:
+    if not density.dim:
+        raise InputError("There are no parameters for Metropolis to sample.")
+    if density.dim > MOST_DIMENSIONS:
+        raise LimitError(f"Metropolis takes at most {MOST_DIMENSIONS:,} parameters, not {density.dim:,}.")
 
 
 def _run(
@@ -94,21 +121,14 @@ def _run(
     starts: Array | None = None,
     capped: bool = False,
 ) -> Run:
-    if not callable(proposal) and proposal not in PROPOSALS:
-        raise unknown_name("proposal", proposal, PROPOSALS)
-    if not meter.dim:
-        raise InputError("There are no parameters for Metropolis to sample.")
-    if meter.dim > MOST_DIMENSIONS:
-        raise LimitError(f"Metropolis takes at most {MOST_DIMENSIONS:,} parameters, not {meter.dim:,}.")
     plan.require_room(meter.dim)
     seed = settled_seed(seed)
     rng = np.random.default_rng([seed, 0])
     given = np.empty((0, meter.dim)) if starts is None else starts
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _shape_must_exist():
         if search:
             reach = max([LEAST_REACH, *(3 * abs(size) for size in magnitudes if np.isfinite(size))])
-            peaks = Search(meter, rng, reach, SEARCH_SHARE * budget).run(given)
-            mixture = as_mixture(peaks)
+            mixture = as_mixture(Search(meter, rng, reach, SEARCH_SHARE * budget).run(given))
             state = _dispersed(meter, rng, mixture, plan.chains)
         else:
             state = _as_given(meter, rng, given, plan.chains)
@@ -126,8 +146,33 @@ def _run(
         "tempering": bool(tempering),
         "peaks": mixture.size,
     }
-    run = drive(Adaptive(meter, mixture, plan.chains, proposal, tempering), rng, state, plan, settings)
+    sampler = Adaptive(meter, mixture, plan.chains, proposal, tempering)
+    if proposal == "auto" and not search:
+        sampler.mix = FIXED_MIXES["random_walk"]  # Nothing is known yet to base a jump on.
+    with _shape_must_exist():
+        run = drive(sampler, rng, state, plan, settings)
+    _require_no_runaway(run)
     return replace(run, settings={**run.settings, "evaluations": meter.evaluations})
+
+
+@contextmanager
+def _shape_must_exist() -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError as error:
+        raise ComputationError(
+            "The density has no finite width in some direction, so it may be improper. "
+            "Give every parameter a proper prior."
+        ) from error
+
+
+def _require_no_runaway(run: Run) -> None:
+    """Floating point makes every density proper, so chains could settle at its edge and seem to converge."""
+    for name, values in run.draws.items():
+        if np.any(np.mean(np.abs(values[:, -100:]) > RUNAWAY, axis=(0, 1)) > 0.1):
+            raise ComputationError(
+                f"{name} ran off beyond {RUNAWAY:g}, so the density may be improper. Give it a proper prior."
+            )
 
 
 def _dispersed(meter: Meter, rng: Generator, mixture: Mixture, chains: int) -> State:

@@ -9,10 +9,12 @@ import numpy as np
 from stanchion.core.arrays import Array
 
 QUANTILES = (0.07, 0.5, 0.93)
+# Ranks mix a little more slowly than the median's indicator, and the tails need less precision.
+EMPHASIS = np.array([[0.65], [1.25], [0.65]])
 
 
 def autocorrelation_times(points: Array, batches: tuple[int, ...]) -> list[float]:
-    """The worst coordinate's time in (chain, draw, dim) points, with each chain cut in each number of batches."""
+    """The worst time in (chain, draw, dim) points, for each number of batches to cut a chain into."""
     chains, length, dim = points.shape
     finest = max(batches)
     if length < 2 * finest:
@@ -27,5 +29,5 @@ def autocorrelation_times(points: Array, batches: tuple[int, ...]) -> list[float
         means = shares.reshape(len(cuts), chains * count, -1, dim).mean(axis=2)
         between, within = means.var(axis=1, ddof=1), np.mean(means * (1 - means), axis=1)
         size = length // count
-        times.append(max(1.0, float(np.max(size * between / (within + between / size + 1e-30)))))
+        times.append(max(1.0, float(np.max(EMPHASIS * size * between / (within + between / size + 1e-30)))))
     return times

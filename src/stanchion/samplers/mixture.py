@@ -1,7 +1,7 @@
 """Mixtures of multivariate Student-t distributions, which serve as proposals.
 
-Component k is `means[k] + factors[k] @ t`, where t is spherical with `dof` degrees of freedom. With
-probability `guard`, t is instead wider and heavier in the tails. That keeps target / proposal bounded where
+Component k is `means[k] + factors[k] @ t`, where t is spherical with `dofs[k]` degrees of freedom. One
+time in ten, t is instead wider and heavier in the tails. That keeps target / proposal bounded where
 the fit has seen no draws, which is where an independence sampler would otherwise stick.
 """
 
@@ -15,14 +15,20 @@ from numpy.random import Generator
 from stanchion.core.arrays import Array
 
 GUARD_WIDTH = 1.5
-GUARD_DOF = 3.0
+GUARD_DOF = 4.0
+GUARD_SHARE = 0.1
 
 
-def log_student(squares: Array, dof: float, dim: int, width: float = 1.0) -> Array:
-    """The log density of a spherical Student-t at these squared distances from its centre."""
-    spread = dof * width**2
-    constant = math.lgamma((dof + dim) / 2) - math.lgamma(dof / 2) - dim / 2 * math.log(spread * math.pi)
-    return constant - (dof + dim) / 2 * np.log1p(squares / spread)
+class Students:
+    """Spherical Student-t densities as functions of squared distance, one for each row."""
+
+    def __init__(self, dofs: Array, dim: int, width: Array | float = 1.0) -> None:
+        self._spread, self._power = (dofs * width**2)[:, None], (dofs[:, None] + dim) / 2
+        gammas = np.array([[math.lgamma((dof + dim) / 2) - math.lgamma(dof / 2)] for dof in dofs])
+        self._constant = gammas - dim / 2 * np.log(self._spread * math.pi)
+
+    def log_density(self, squares: Array) -> Array:
+        return self._constant - self._power * np.log1p(squares / self._spread)
 
 
 def log_sum_exp(terms: Array) -> Array:
@@ -38,8 +44,7 @@ class Mixture:
     weights: Array
     means: Array
     factors: Array
-    dof: float
-    guard: float = 0.1
+    dofs: Array
 
     @property
     def size(self) -> int:
@@ -58,9 +63,18 @@ class Mixture:
         """Each component's log weight less its log volume, as a column."""
         return (np.log(self.weights) - np.linalg.slogdet(self.factors)[1])[:, None]
 
-    @property
-    def _guard_dof(self) -> float:
-        return min(GUARD_DOF, self.dof / 2)
+    @cached_property
+    def _guard_dofs(self) -> Array:
+        # In many dimensions a very far draw is almost never useful, and may land on a rounding artefact.
+        return np.minimum(min(GUARD_DOF, 1 + self.dim / 2), self.dofs / 2)
+
+    @cached_property
+    def body(self) -> Students:
+        return Students(self.dofs, self.dim)
+
+    @cached_property
+    def _guard(self) -> Students:
+        return Students(self._guard_dofs, self.dim, GUARD_WIDTH)
 
     def whitened(self, points: Array) -> Array:
         """The points in the frame of each component, as (component, n, dim)."""
@@ -74,20 +88,18 @@ class Mixture:
     def log_terms(self, points: Array) -> Array:
         """The log of each component's contribution to the density, as (component, n)."""
         squares = self.squares(points)
-        body = log_student(squares, self.dof, self.dim)
-        if self.guard:
-            tails = log_student(squares, self._guard_dof, self.dim, GUARD_WIDTH)
-            body = tails + np.log(self.guard + (1 - self.guard) * np.exp(body - tails))
-        return body + self.log_heights
+        guard = self._guard.log_density(squares)
+        ratio = np.exp(self.body.log_density(squares) - guard)
+        return guard + np.log(GUARD_SHARE + (1 - GUARD_SHARE) * ratio) + self.log_heights
 
     def log_density(self, points: Array) -> Array:
         return log_sum_exp(self.log_terms(points))
 
     def draw(self, rng: Generator, count: int) -> Array:
-        radii = np.sqrt(self.dof / rng.chisquare(self.dof, count))
-        guarded = np.flatnonzero(rng.random(count) < self.guard)
-        radii[guarded] = GUARD_WIDTH * np.sqrt(self._guard_dof / rng.chisquare(self._guard_dof, guarded.size))
         components, offsets = self._offsets(rng, count)
+        guarded = rng.random(count) < GUARD_SHARE
+        dofs = np.where(guarded, self._guard_dofs[components], self.dofs[components])
+        radii = np.where(guarded, GUARD_WIDTH, 1) * np.sqrt(dofs / rng.chisquare(dofs))
         return self.means[components] + radii[:, None] * offsets
 
     def steps(self, rng: Generator, count: int) -> Array:
@@ -110,4 +122,4 @@ class Mixture:
         columns = np.concatenate([self.factors, (self.means - centre)[:, :, None]], axis=2)
         stacked = (np.sqrt(self.weights)[:, None, None] * columns).mT.reshape(-1, self.dim)
         factor = np.linalg.qr(stacked, mode="r").T
-        return Mixture(np.ones(1), centre[None], width * factor[None], GUARD_DOF, guard=0)
+        return Mixture(np.ones(1), centre[None], width * factor[None], np.array([GUARD_DOF]))

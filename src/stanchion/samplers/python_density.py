@@ -33,13 +33,16 @@ class CheckedFunction:
         # With as many rows as columns, or only one, a sum over the wrong axis would pass.
         rows = len(layout.starts) + 1
         starts = np.resize(layout.starts, (rows + (rows == layout.dim), layout.dim))
-        with np.errstate(all="ignore"):
-            lp = self._call(starts)
+        try:
+            with np.errstate(all="ignore"):
+                lp = self._call(starts)
+        except InputError:
+            raise
+        except NUMERICAL_ERRORS as error:
+            raise InputError(f"The log density raised {error!r} at the start.") from error
         for start, height in zip(starts, lp, strict=True):
             if height == -np.inf:
-                raise InputError(
-                    f"The start is outside the support: the log density is -inf at {layout.describe(start)}."
-                )
+                raise InputError(f"The start {layout.describe(start)} is outside the density's support.")
             if not np.isfinite(height):
                 raise self._undefined(start)
         self._best, self._best_lp = starts[lp.argmax()], lp.max()

@@ -6,12 +6,14 @@ climbed in turn, until that finds nothing new. The result only shapes proposals 
 each mode is left to the Metropolis rule.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.random import Generator
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
-from stanchion.samplers.climbing import Climb, Peak, climb, measure
+from stanchion.samplers.climbing import Peak, climb, measure
 from stanchion.samplers.kernels import State, Watched
 from stanchion.samplers.meter import Meter
 from stanchion.samplers.mixture import Mixture
@@ -21,9 +23,9 @@ CLIMBERS = 10
 MOST_PEAKS = 64
 MOST_ROUNDS = 12
 TEMPERED_STEPS = 30
+POLISHES = 3
 # Laplace's masses can be far out, so a peak is dropped only when it is this many nats too light.
 NEGLIGIBLE = 15.0
-FIRST_DOF = 25.0
 VALLEY_DEPTH = 0.05
 
 
@@ -32,7 +34,7 @@ def as_mixture(peaks: list[Peak]) -> Mixture:
     masses = np.exp(masses - masses.max())
     weights = 0.7 * masses / masses.sum() + 0.3 / len(peaks)
     means, frames = np.array([peak.point for peak in peaks]), np.array([peak.frame for peak in peaks])
-    return Mixture(weights, means, frames, FIRST_DOF)
+    return Mixture(weights, means, frames, dofs=np.full(len(peaks), 20.0 + 10 * means.shape[1]))
 
 
 def scatter(rng: Generator, count: int, dim: int, reach: float) -> Array:
@@ -75,14 +77,13 @@ class Search:
         for _ in range(MOST_ROUNDS):
             if self._left < 5 * self._batch:
                 break
-            known = len(self._found)
             pool = self._beyond_valleys(_joined(pool, self._images()))
             if not len(pool.lp):
                 break
             chosen = self._apart(pool)
             new = self._climb(_rows(pool, chosen), self._left / 2)
             pool = _rows(pool, np.delete(np.arange(len(pool.lp)), chosen)[: self._batch])
-            if not new or known >= MOST_PEAKS:
+            if not new or len(self._found) >= MOST_PEAKS:
                 break
         return self.peaks
 
@@ -105,7 +106,7 @@ class Search:
                 )
 
     def _climbers(self) -> int:
-        return int(np.clip(self._left / (2 * (self.dim + 3) * (20 + 2 * self.dim)), 1, CLIMBERS))
+        return int(np.clip(self._left / (2 * (self.dim + 3) * (20 + 6 * self.dim)), 1, CLIMBERS))
 
     def _spread(self, pool: State) -> State:
         """The highest point in each band of distance from the origin."""
@@ -126,32 +127,53 @@ class Search:
 
     def _climb(self, starts: State, evaluations: float) -> bool:
         """Climb, record the peaks, and say whether any new one may hold mass."""
-        known = len(self._found)
-        for result in sorted(climb(self.meter.log_density, starts, evaluations), key=lambda c: -c.top.lp):
-            if not self._found or (self._left > 10 * self.dim and self._is_new(result)):
-                self._found.append(self._measured(result))
-        least = self.peaks[-1].log_mass
-        return any(peak.log_mass >= least for peak in self._found[known:])
+        before = len(self._found)
+        results = climb(self.meter.log_density, starts, evaluations, self._near_known() if before else None)
+        for result in sorted(results, key=lambda result: -result.top.lp):
+            if self._found and (self._left < 10 * self.dim or not self._is_new(result.top, result.arrived)):
+                continue
+            top = self._polished(result.top)
+            if self._found and top.lp > result.top.lp and not self._is_new(top, arrived=True):
+                continue
+            places = [top]
+            if result.roomiest.lp < top.lp - self.dim:
+                places.append(self._measured(result.roomiest))
+            # Far down, a flat place is rounding error: mu + exp(-40) * z is mu, whatever z is.
+            least = max(peak.lp for peak in [top, *self._found]) - NEGLIGIBLE
+            credible = [place for place in places if place.rounded or place.lp >= least]
+            peak = max(credible, key=lambda place: place.log_mass, default=None)
+            if peak is not None and (peak is top or not self._found or self._is_new(peak, arrived=True)):
+                self._found.append(peak)
+        return any(peak.log_mass >= self.peaks[-1].log_mass for peak in self._found[before:])
 
-    def _is_new(self, result: Climb) -> bool:
-        top, best = result.top, self.peaks[0]
-        if top.lp < best.lp and (not result.arrived or top.log_mass < best.log_mass - 10 * NEGLIGIBLE):
+    def _near_known(self) -> Callable[[Array, Array], Array]:
+        mixture, heights = as_mixture(self._found), np.array([[peak.lp] for peak in self._found])
+        return lambda points, lp: np.any((mixture.squares(points) < 1) & (lp < heights + 0.1), axis=0)
+
+    def _is_new(self, top: Peak, arrived: bool) -> bool:
+        best = self.peaks[0]
+        if top.lp < best.lp and (not arrived or top.log_mass < best.log_mass - 10 * NEGLIGIBLE):
             return False
-        mixture = as_mixture(self._found)
-        squares = mixture.squares(top.point[None])[:, 0]
-        nearest = self._found[int(squares.argmin())]
-        if squares.min() < 1:
+        if self._near_known()(top.point[None], np.array([top.lp]))[0]:
             return False
+        nearest = self._found[int(as_mixture(self._found).squares(top.point[None]).argmin())]
         between = top.point + np.array([0.03, 0.2, 0.5, 0.8, 0.97])[:, None] * (nearest.point - top.point)
         valley = self.meter.log_density(between).min() < min(top.lp, nearest.lp) - VALLEY_DEPTH
-        return bool(valley) or (result.arrived and top.log_mass > nearest.log_mass + 1)
+        return bool(valley) or (top.lp > nearest.lp + 1 and top.log_mass > nearest.log_mass - 3)
 
-    def _measured(self, result: Climb) -> Peak:
-        places = [result.top]
-        if result.roomiest.lp < result.top.lp - self.dim:
-            places.append(result.roomiest)
-        peaks = [measure(self.meter.log_density, place, self._left > 2 * self.dim**2) for place in places]
-        return max(peaks, key=lambda peak: peak.log_mass)
+    def _measured(self, peak: Peak) -> Peak:
+        return measure(self.meter.log_density, peak, correlations=self._left > 2 * self.dim**2)
+
+    def _polished(self, top: Peak) -> Peak:
+        """Climb on with a freshly measured frame, since a worn one stalls on a curved ridge."""
+        top = self._measured(top)
+        for _ in range(POLISHES):
+            start = State(top.point[None], np.array([top.lp]))
+            (result,) = climb(self.meter.log_density, start, self._left / 4, frames=top.frame[None])
+            if result.top.lp < top.lp + 0.01:
+                break
+            top = self._measured(result.top)
+        return top
 
     def _tempered(self) -> State:
         """Points visited by a few short ladders that start at the peaks."""

@@ -63,9 +63,10 @@ class Ladder:
         self._offered[self._parity :: 2] += 1
         self._swapped[self._parity :: 2] += swapped.mean(axis=1)
         self._parity = 1 - self._parity
-        order = np.arange(log_ratios.size).reshape(log_ratios.shape)
-        order[cold] += swapped * order.shape[1]
-        order[hot] -= swapped * order.shape[1]
+        chains = log_ratios.shape[1]
+        order = np.arange(log_ratios.size).reshape(-1, chains)
+        order[cold] += swapped * chains
+        order[hot] -= swapped * chains
         return State(state.points[order.ravel()], state.lp[order.ravel()])
 
     def respaced(self, state: State) -> tuple[Array, Array, State]:
