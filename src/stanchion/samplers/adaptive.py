@@ -24,7 +24,7 @@ from stanchion.samplers.mixture import Mixture
 from stanchion.samplers.tempering import Ladder, Tempered, first_rungs
 
 # The independence and random-walk steps in a cycle, for each least acceptance rate of the former.
-MIXES = ((0.5, (7, 1)), (0.15, (3, 1)), (0.02, (1, 1)), (0.0, (1, 4)))
+MIXES = ((0.75, (7, 1)), (0.15, (3, 1)), (0.02, (1, 1)), (0.0, (1, 4)))
 FIXED_MIXES = {"random_walk": (0, 1), "independence": (1, 0)}
 # After gaining this much log likelihood per draw, warm-up goes on, up to this many steps.
 LARGE_GAIN = 0.1

@@ -17,7 +17,7 @@ from stanchion.core.limits import require_room_for_draws
 from stanchion.core.run import Run
 from stanchion.samplers.kernels import Kernel, State
 from stanchion.samplers.meter import DeadlineError
-from stanchion.samplers.mixing import autocorrelation_times
+from stanchion.samplers.mixing import autocorrelation_times, longest_stay
 
 MOST_CHAINS = 10_000
 MOST_STEPS = 1_000_000_000
@@ -26,6 +26,8 @@ TIMES_PER_CHAIN = 250
 # A longer warm-up cannot improve much on this autocorrelation time.
 GOOD_TIME = 3.0
 LONGEST_WINDOW = 2000
+# A chain may stay at one point for this many draws, or for this share of its length.
+STAY_DRAWS, STAY_SHARE = 45, 0.045
 
 
 @dataclass(frozen=True)
@@ -204,9 +206,12 @@ def _sample(
 
 
 def _shortfall(points: Array, plan: Plan) -> float:
-    """How many times longer the chains should be, for R-hat and for the effective sample size."""
+    """How many times longer the chains should be, for R-hat, for the ESS, and for none to look stuck."""
     by_halves, by_batches = autocorrelation_times(points, (2, 16))
-    return max(0.7 * TIMES_PER_CHAIN * by_halves, by_batches * plan.ess / plan.chains) / points.shape[1]
+    needed = max(0.7 * TIMES_PER_CHAIN * by_halves, by_batches * plan.ess / plan.chains)
+    if (stay := longest_stay(points)) > STAY_DRAWS:
+        needed = max(needed, stay / STAY_SHARE)
+    return needed / points.shape[1]
 
 
 def _joined(traces: list[Trace]) -> Trace:

@@ -31,3 +31,10 @@ def autocorrelation_times(points: Array, batches: tuple[int, ...]) -> list[float
         size = length // count
         times.append(max(1.0, float(np.max(EMPHASIS * size * between / (within + between / size + 1e-30)))))
     return times
+
+
+def longest_stay(points: Array) -> int:
+    """The most draws in a row that any chain spent at one point."""
+    moved = np.ones(points.shape[:2], dtype=bool)
+    moved[:, 1:] = (points[:, 1:] != points[:, :-1]).any(axis=2)
+    return int(np.diff(np.flatnonzero(moved), append=moved.size).max())

@@ -42,7 +42,7 @@ class CheckedFunction:
             raise InputError(f"The log density raised {error!r} at the start.") from error
         for start, height in zip(starts, lp, strict=True):
             if height == -np.inf:
-                raise InputError(f"The start {layout.describe(start)} is outside the density's support.")
+                raise InputError(f"The start {layout.describe(start)} is outside the support.")
             if not np.isfinite(height):
                 raise self._undefined(start)
         self._best, self._best_lp = starts[lp.argmax()], lp.max()
@@ -72,8 +72,8 @@ class CheckedFunction:
         lp = numbers(self.function(self.layout.argument(points)), "The log density")
         if lp.shape != (len(points),):
             raise InputError(
-                f"The log density returned shape {lp.shape} for {len(points)} points, but with vectorized=True "
-                f"it must return shape ({len(points)},): one value for each row."
+                f"The log density returned shape {lp.shape} for {len(points)} points, but with "
+                f"vectorized=True it must return shape ({len(points)},): one value for each row."
             )
         return lp.astype(float)
 
