@@ -7,6 +7,8 @@ from stanchion.samplers.bends import Bends, Straightened
 from stanchion.samplers.blocks import ContinuousBlock
 from stanchion.samplers.kernels import Cycle, Hastings, Independence, RandomWalk, State, Watched
 from stanchion.samplers.layout import Layout, Transform
+from stanchion.samplers.learning import Shape
+from stanchion.samplers.margins import Margins
 from stanchion.samplers.mixture import Mixture
 from stanchion.samplers.own_proposal import OwnProposal
 from stanchion.samplers.python_density import CheckedFunction
@@ -20,6 +22,9 @@ MIXTURE = Mixture(
     np.array([[[1.0, 0], [0.3, 0.5]], [[0.4, 0.1], [-0.2, 0.6]]]),
     np.array([3.0, 30.0]),
 )
+
+
+MARGINS = Margins(np.array([[0, 1], [0.2, 1.3], [0.8, 0.5], [0.5, 1.3], [-0.6, 0.25]]))
 
 
 class Unweighted:
@@ -73,6 +78,7 @@ KERNELS = {
     "random walk": lambda: RandomWalk(skewed, MIXTURE, np.array([1.5])),
     "independence": lambda: Independence(skewed, MIXTURE),
     "cycle": lambda: Cycle([Independence(skewed, MIXTURE)] * 2 + [RandomWalk(skewed, MIXTURE, np.ones(1))]),
+    "normalised margins": lambda: Independence(skewed, Shape(Bends(), MIXTURE, MARGINS)),
     "own proposal": drifting,
     "bent": bent,
     "bounded block": positive_block,
@@ -98,6 +104,12 @@ def test_no_jacobian_fails(monkeypatch):
     constrain = Transform.constrain
     monkeypatch.setattr(Transform, "constrain", lambda self, u: (constrain(self, u)[0], np.zeros(len(u))))
     assert measured(positive_block()) > 2 * LIMIT
+
+
+def test_margins_without_their_jacobian_fail(monkeypatch):
+    normalise = Margins.normalise
+    monkeypatch.setattr(Margins, "normalise", lambda self, x: (normalise(self, x)[0], 0.0))
+    assert measured(KERNELS["normalised margins"]()) > 2 * LIMIT
 
 
 def ladder_drift(with_kernel):

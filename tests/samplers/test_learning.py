@@ -5,7 +5,8 @@ from scipy import stats
 from stanchion.samplers.bends import Bends, fit_bends
 from stanchion.samplers.kernels import State
 from stanchion.samplers.learning import Shape, learn, refit
-from stanchion.samplers.mixing import autocorrelation_times
+from stanchion.samplers.margins import fit_margins
+from stanchion.samplers.mixing import autocorrelation_times, longest_stay
 from stanchion.samplers.mixture import Mixture
 
 
@@ -47,11 +48,27 @@ def test_heavy_tails_are_not_taken_for_a_bend():
     assert not fit_bends(stats.multivariate_t(np.zeros(5), df=3).rvs(4000, random_state=1), 4000).rows
 
 
+def test_margins_normalise_only_what_needs_it():
+    rng = np.random.default_rng(1)
+    points = np.column_stack(
+        [rng.standard_t(4, 5000), rng.normal(size=5000), np.log(rng.gamma(1, size=5000))]
+    )
+    margins = fit_margins(points, 5000)
+    normal, _ = margins.normalise(points)
+    assert margins.table[0].tolist() == [0, 2]
+    assert np.all(np.abs(stats.skew(normal)) < 0.3) and np.all(np.abs(stats.kurtosis(normal)) < 0.7)
+    np.testing.assert_allclose(margins.restore(normal), points, atol=1e-10)
+
+
+def test_longest_stay_does_not_run_across_chains():
+    assert longest_stay(np.array([[1, 2, 2, 2], [2, 2, 3, 4]])[..., None]) == 3
+
+
 def test_a_mode_that_no_chain_visited_stays_in_the_proposal():
     two = Mixture(np.full(2, 0.5), np.array([[0.0], [50]]), np.ones((2, 1, 1)), np.full(2, 30.0))
     points = np.random.default_rng(1).standard_normal((2000, 1))
     shape, gain = learn(
-        Shape(Bends(), two), points, 2000, State(two.means, np.array([0, -7])), may_split=True
+        Shape(Bends(), two), points, 2000, State(two.means, np.array([0, -7])), struggling=True
     )
     assert gain > 0.5
     assert shape.log_density(two.means)[1] > -6

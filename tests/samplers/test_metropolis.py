@@ -63,6 +63,14 @@ def test_heavy_tails_in_twenty_dimensions():
     assert converged(x) and error(np.mean(x**2, axis=2), stats.f(20, 3)) < LIMIT
 
 
+def test_twenty_skewed_margins():
+    density = density_of(lambda x: np.sum(2 * x - np.exp(x), axis=1), 20)
+    run = sample_density(density, seed=1, chains=32)
+    assert "margins" in run.adaptation
+    for part in (run, extend_density(run, density, 1000)):
+        assert converged(part.draws["x"]) and error(part.draws["x"][..., 0], stats.loggamma(2)) < LIMIT
+
+
 def test_scales_eighteen_orders_apart():
     centre, scale = np.array([1e9, 1e-7, -5e6]), np.array([1, 1e-9, 1e9])
     x = sample_reference(density_of(lambda x: standard_normal((x - centre) / scale), 3), seed=1).draws["x"]

@@ -20,6 +20,7 @@ from stanchion.samplers.kernels import (
     walk_scale,
 )
 from stanchion.samplers.learning import Shape, learn
+from stanchion.samplers.margins import Margins
 from stanchion.samplers.mixture import Mixture
 from stanchion.samplers.tempering import Ladder, Tempered, first_rungs
 
@@ -53,7 +54,7 @@ class Adaptive:
 
     def kernel(self, warming: bool) -> Kernel:
         target, mixture = Straightened(self.density, self.shape.bends), self.shape.mixture
-        jump: Kernel = Independence(target, mixture)
+        jump: Kernel = Independence(target, self.shape)
         walk: Kernel = RandomWalk(target, mixture, self.scale)
         if warming:
             jump = self._jumps = Watched(jump)
@@ -84,9 +85,9 @@ class Adaptive:
         if len(points) < 16:
             return state
         outward = self.outward(state.points)
-        may_split = self.proposal != "random_walk" and time > GOOD_TIME
+        struggling = self.proposal != "random_walk" and time > GOOD_TIME
         peaks = State(self._peaks, self.density.log_density(self._peaks))
-        self.shape, gain = learn(self.shape, points, effective, peaks, may_split)
+        self.shape, gain = learn(self.shape, points, effective, peaks, struggling)
         if gain > LARGE_GAIN:
             self.least_warmup = max(self.least_warmup, min(self._steps + 1, LONGEST_CHASE))
         return State(self.shape.bends.straighten(outward), state.lp)
@@ -109,13 +110,15 @@ class Adaptive:
         return self.shape.bends.restore(points)
 
     def saved(self) -> dict[str, Array]:
-        bends, mixture = self.shape
+        bends, mixture, margins = self.shape
         saved = {"weights": mixture.weights, "means": mixture.means, "factors": mixture.factors}
         saved |= {"dofs": mixture.dofs, "scale": self.scale, "mix": np.array(self.mix)}
         if bends.rows:
             saved["bends"] = np.array(bends.rows)
         if bends.axes is not None:
             saved["axes"] = bends.axes
+        if margins is not None:
+            saved["margins"] = margins.table
         if self.rungs is not None:
             saved["powers"], saved["rung_scales"] = self.rungs
         return saved
@@ -126,10 +129,9 @@ class Adaptive:
     ) -> "Adaptive":
         mixture = Mixture(saved["weights"], saved["means"], saved["factors"], saved["dofs"])
         sampler = cls(density, mixture, chains, proposal, tempering=False)
-        if "bends" in saved:
-            sampler.shape = Shape(
-                Bends(tuple(map(tuple, saved["bends"].tolist())), saved.get("axes")), mixture
-            )
+        rows = tuple(map(tuple, saved["bends"].tolist())) if "bends" in saved else ()
+        margins = Margins(saved["margins"]) if "margins" in saved else None
+        sampler.shape = Shape(Bends(rows, saved.get("axes")), mixture, margins)
         if "powers" in saved:
             sampler.rungs = saved["powers"], saved["rung_scales"]
         sampler.scale, sampler.mix = saved["scale"], tuple(saved["mix"].tolist())

@@ -36,6 +36,12 @@ class Kernel(Protocol):
         """Return the next state, and which chains accepted their proposal."""
 
 
+class Distribution(Protocol):
+    def draw(self, rng: Generator, count: int) -> Array: ...
+
+    def log_density(self, points: Array) -> Array: ...
+
+
 def accepts(rng: Generator, log_ratio: Array) -> Array:
     return rng.standard_exponential(log_ratio.shape) + log_ratio > 0
 
@@ -80,10 +86,10 @@ class RandomWalk:
 
 
 class Independence:
-    """Proposals from a fixed mixture, wherever the chain is."""
+    """Proposals from a fixed distribution, wherever the chain is."""
 
-    def __init__(self, log_density: LogDensity, mixture: Mixture) -> None:
-        self.log_density, self.mixture = log_density, mixture
+    def __init__(self, log_density: LogDensity, proposal: Distribution) -> None:
+        self.log_density, self.proposal = log_density, proposal
         self._ready: list[tuple[Array, Array, Array]] = []
         self._latest: State | None = None
         self._log_q = np.empty(0)
@@ -91,13 +97,13 @@ class Independence:
     def step(self, rng: Generator, state: State) -> tuple[State, Array]:
         if not self._ready:
             chains = len(state.lp)
-            points = self.mixture.draw(rng, _steps_ahead(chains) * chains)
-            parts = points, self.log_density(points), self.mixture.log_density(points)
+            points = self.proposal.draw(rng, _steps_ahead(chains) * chains)
+            parts = points, self.log_density(points), self.proposal.log_density(points)
             self._ready = list(
                 zip(*(part.reshape(-1, chains, *part.shape[1:]) for part in parts), strict=True)
             )
         if state is not self._latest:
-            self._log_q = self.mixture.log_density(state.points)
+            self._log_q = self.proposal.log_density(state.points)
         points, lp, log_q = self._ready.pop()
         self._latest, accepted = decide(rng, state, State(points, lp), self._log_q - log_q)
         self._log_q = np.where(accepted, log_q, self._log_q)

@@ -7,10 +7,12 @@ highest likelihood on the other quarter wins, and the proposal in use is always 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from stanchion.core.arrays import Array
 from stanchion.samplers.bends import Bends, fit_bends
 from stanchion.samplers.kernels import State
+from stanchion.samplers.margins import Margins, fit_margins
 from stanchion.samplers.mixture import Mixture, Students, log_sum_exp
 
 DOFS = np.array([1, 2, 3, 4.5, 7, 12, 25, 100, 400])
@@ -18,48 +20,71 @@ FEW_DRAWS_DOF = 5.0
 MOST_COMPONENTS = 16
 # The share of proposals spread evenly over the components, so that a light mode is never forgotten.
 EVEN_SHARE = 0.05
-# A larger mixture costs more at every step, so it must gain this much log likelihood per draw.
+# A richer shape costs more at every step, so it must gain this much log likelihood per draw.
 LEAST_GAIN = 0.02
 # A proposal covers the peaks if target / proposal differs between them by less than this many nats.
 COVERED = 2.0
 
 
 class Shape(NamedTuple):
-    """A picture of the target: a mixture in straightened coordinates."""
+    """A picture of the target: a mixture, once ridges are straightened and margins normalised.
+
+    As a proposal it works in the straightened coordinates, where the chains run.
+    """
 
     bends: Bends
     mixture: Mixture
+    margins: Margins | None = None
+
+    def normalised(self, straight: Array) -> tuple[Array, Array | float]:
+        return (straight, 0.0) if self.margins is None else self.margins.normalise(straight)
+
+    def draw(self, rng: Generator, count: int) -> Array:
+        points = self.mixture.draw(rng, count)
+        return points if self.margins is None else self.margins.restore(points)
 
     def log_density(self, points: Array) -> Array:
-        return self.mixture.log_density(self.bends.straighten(points))
+        normal, log_jacobian = self.normalised(points)
+        return self.mixture.log_density(normal) + log_jacobian
+
+    def likelihoods(self, points: Array) -> Array:
+        """The log density at points in the target's own coordinates."""
+        return self.log_density(self.bends.straighten(points))
 
 
 def learn(
-    shape: Shape, points: Array, effective: float, peaks: State, may_split: bool
+    shape: Shape, points: Array, effective: float, peaks: State, struggling: bool
 ) -> tuple[Shape, float]:
     """Improve `shape` from points, in chain order, that are worth `effective` independent draws.
 
-    Also return the log likelihood gained per draw.
+    Costlier shapes are tried only if the sampler is `struggling`. Also return the gain in log likelihood.
     """
     dim = points.shape[1]
     held_out, training = np.split(points, [len(points) // 4])
     worth = min(1.0, effective / len(points))
-    straight = shape.bends.straighten(training)
-    refitted = Shape(shape.bends, refit(shape.mixture, straight, worth))
-    candidates = [(shape, 0.0), (refitted, 0.0)]
-    bends = fit_bends(training, effective)
-    if bends.rows or shape.bends.rows or shape.mixture.size > 1:
-        straightened = bends.straighten(training)
-        fresh = Shape(bends, refit(_single(straightened, shape.mixture), straightened, worth))
-        # A fresh start knows only the draws, which may have missed a light mode.
-        weights = peaks.lp - fresh.log_density(peaks.points)
-        if np.ptp(weights) < COVERED:
-            candidates.append((fresh, 0.0))
+    normal, _ = shape.normalised(shape.bends.straighten(training))
+    refitted = refit(shape.mixture, normal, worth)
+    candidates = [(shape, 0.0), (shape._replace(mixture=refitted), 0.0)]
     room = min(MOST_COMPONENTS, int(effective / (10 * dim + dim**2 / 2))) - shape.mixture.size
-    if may_split and room > 0:
-        split = refit(_split(refitted.mixture, straight, room), straight, worth, iterations=8)
-        candidates.append((Shape(shape.bends, split), LEAST_GAIN))
-    scores = [candidate.log_density(held_out).mean() - handicap for candidate, handicap in candidates]
+    if struggling and room > 0:
+        split = refit(_split(refitted, normal, room), normal, worth, iterations=8)
+        candidates.append((shape._replace(mixture=split), LEAST_GAIN))
+
+    bends = fit_bends(training, effective)
+    straight = bends.straighten(training)
+    starts = []
+    if bends.rows or shape.bends.rows or shape.margins or shape.mixture.size > 1:
+        starts.append((Shape(bends, shape.mixture), 0.0))
+    if struggling and (margins := fit_margins(straight, effective)):
+        starts.append((Shape(bends, shape.mixture, margins), 0.0 if shape.margins else LEAST_GAIN))
+    for start, handicap in starts:
+        normal, _ = start.normalised(straight)
+        fresh = start._replace(mixture=refit(_single(normal, shape.mixture), normal, worth))
+        # A fresh start knows only the draws, which may have missed a light mode.
+        if np.ptp(peaks.lp - fresh.likelihoods(peaks.points)) < COVERED:
+            candidates.append((fresh, handicap))
+
+    scores = [candidate.likelihoods(held_out).mean() - handicap for candidate, handicap in candidates]
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
     return candidates[best][0], float(scores[best] - scores[0])
 
