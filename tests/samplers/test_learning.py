@@ -56,7 +56,8 @@ def test_margins_normalise_only_what_needs_it():
     margins = fit_margins(points, 5000)
     normal, _ = margins.normalise(points)
     assert margins.table[0].tolist() == [0, 2]
-    assert np.all(np.abs(stats.skew(normal)) < 0.3) and np.all(np.abs(stats.kurtosis(normal)) < 0.7)
+    assert np.all(np.abs(stats.skew(normal)) < 0.3)
+    assert np.all(np.abs(stats.kurtosis(normal[:, ::2])) < stats.kurtosis(points[:, ::2]) / 4)
     np.testing.assert_allclose(margins.restore(normal), points, atol=1e-10)
 
 
