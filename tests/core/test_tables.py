@@ -28,6 +28,7 @@ def read(tmp_path):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
+        CLEAN.replace("ã", "a\N{COMBINING TILDE}"),
         CLEAN.replace("1.25", "１．２５"),
         CLEAN.replace("-0.5", "(0.5)"),
         CLEAN.replace("-0.5", "0.5-"),

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -30,7 +31,7 @@ def read_rows(path: PathLike) -> tuple[list[Row], str]:
     """Return the rows as trimmed cells, and the file's delimiter. An empty row between others is ()."""
     import clevercsv
 
-    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    text = unicodedata.normalize("NFC", read_text(path)).replace("\N{NO-BREAK SPACE}", " ")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a NUL byte, so this is not plain text. Save it as CSV.")
@@ -45,7 +46,7 @@ def read_rows(path: PathLike) -> tuple[list[Row], str]:
     # The last line shows whether a quote was left open, which would swallow the rest in silence.
     reader = csv.reader(chain(io.StringIO(text), ["\0"]), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [cells if any(cells := tuple(map(str.strip, row))) else () for row in reader]
+        rows = [cells if any(cells := tuple([cell.strip() for cell in row])) else () for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Is a quote left open?") from None
     if rows.pop() != ("\0",):
