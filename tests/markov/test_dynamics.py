@@ -42,6 +42,11 @@ def test_slow_mixing_is_exact(rate):
     assert sticky(rate).spectral_gap == pytest.approx(2 * rate, rel=1e-8, abs=0)
 
 
+def test_distances_at_wide_intervals():
+    times = np.arange(0, 10**7, 10**6)
+    assert_allclose(sticky(1e-7).distance(times), np.exp(times * np.log1p(-2e-7)) / 2, rtol=1e-10)
+
+
 def test_huge_powers_stay_stochastic_and_notice_a_slow_leak():
     assert_allclose(MarkovChain(WEATHER).step_matrix(10**100), [[2 / 3, 1 / 3]] * 2)
     assert_allclose(sticky(1e-18).distribution(0, 10**18)[1], -np.expm1(-2) / 2)

@@ -35,6 +35,15 @@ def test_long_table():
     assert fit(table, column="plan", by="id").counts.to_numpy().tolist() == [[0, 1], [2, 0]]
 
 
+def test_a_tally_may_lack_rows_and_columns():
+    for table in (
+        pd.crosstab(pd.Series(list("abb")), pd.Series(list("bbc"))),
+        {"a": {"b": 1}, "b": {"b": 1, "c": 1}},
+    ):
+        chain = MarkovChain.from_counts(table, never_left="absorbing")
+        assert_allclose(chain.matrix, [[0, 1, 0], [0, 0.5, 0.5], [0, 0, 1]])
+
+
 def test_a_state_never_left_needs_a_choice():
     with pytest.raises(StanchionError, match="never leave 'c'"):
         fit("abac")

@@ -1,8 +1,12 @@
+from contextlib import suppress
+
+import numpy as np
 import pytest
 from markov.chains import WEATHER
 from numpy.testing import assert_allclose
 
 from stanchion import MarkovChain, StanchionError, pagerank
+from stanchion.core.tables import read_table
 
 
 @pytest.fixture
@@ -21,6 +25,8 @@ def saved(tmp_path):
         ",sun,rain\nsun,0.8,0.2\nrain,0.4,0.6\n",
         "Weather;;\r\n;;\r\nfrom;Rain;Sun\r\nsun;0,2;0,8\r\nrain;0,6;0,4\r\n",
         "sun\train\n80%\t20%\n40 %\t60 %",
+        "sun,rain,from\n.8,.2,sun\n.4,.6,rain\n",
+        "note,from,to,p\nx,sun,sun,.8\n,sun,rain,.2\n,rain,sun,.4\n,rain,rain,.6\n",
         "sun,4/5,1/5\nrain,2/5,3/5\n",
         '"sun" "rain"\n"sun" 0.8 0.2\n"rain" 0.4 0.6\n',
         ",sun,rain,Total\nsun,.8,.2,1\nrain,.4,.6,1\nTotal,1.2,.8,2\n\nSource: a diary\n",
@@ -81,9 +87,42 @@ def test_edges(saved, text):
         (MarkovChain.fit, "weather\na\nb\na\n", "header"),
         (MarkovChain.fit, "a\nb\n\nb\na\n", "empty line"),
         (MarkovChain.fit, "ann,a,b\nbob,b,a\n", "row names"),
+        (MarkovChain.fit, "sun,rain,sun,Rain.,sun", "both 'rain' and 'Rain.'"),
         (pagerank, "page,link\na,b\nb,c\n", "header or an edge"),
     ],
 )
 def test_doubtful_files_name_the_cause(saved, read, text, cause):
     with pytest.raises(StanchionError, match=cause):
         read(saved(text))
+
+
+def test_scrambled_files_are_read_or_refused_but_never_crash(saved):
+    rng = np.random.default_rng(0)
+    parts = [
+        "a",
+        "b",
+        "1",
+        "0",
+        "0.5",
+        ",",
+        ",",
+        ";",
+        "\n",
+        "\n",
+        "\n",
+        '"',
+        " ",
+        "from,to",
+        "Total",
+        "# ",
+        "%",
+        "NA",
+    ]
+    read = 0
+    for _ in range(400):
+        path = saved("".join(rng.choice(parts, rng.integers(1, 14))))
+        for reader in (read_table, MarkovChain, MarkovChain.from_counts, MarkovChain.fit, pagerank):
+            with suppress(StanchionError):
+                reader(path)
+                read += 1
+    assert read > 100

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from markov.chains import WEATHER, random_links
+from markov.chains import WEATHER, birth_death, random_links
 from scipy import sparse, stats
 
 from stanchion import MarkovChain
@@ -37,6 +37,15 @@ def test_time_averages_meet_the_stationary_distribution():
     share = chain.time_averages(chain.simulate(steps, "rain", seed=2))["sun"]
     error = np.sqrt(2 / 9 * (1 + 0.4) / (1 - 0.4) / steps)
     assert abs(share - 2 / 3) < 4 * error < abs(share - 0.65)
+
+
+@pytest.mark.parametrize("steps", [1, 99, 100_003])
+def test_pieces_join_up_where_few_states_are_visited(steps):
+    size = 3000
+    ring = MarkovChain(sparse.eye_array(size, k=1) + sparse.eye_array(size, k=1 - size))
+    assert (ring.simulate(steps, 0, walkers=3, seed=0) == np.arange(steps + 1) % size).all()
+    matrix = birth_death(200, 0.1, 0.6).toarray()
+    assert abs(misfit(MarkovChain(matrix).simulate(100_000 + steps, 199, walkers=2, seed=0), matrix)) < 4
 
 
 def test_seeds_and_starts():

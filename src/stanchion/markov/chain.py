@@ -1,6 +1,6 @@
 """A finite Markov chain with named states: the labelled face of this package."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from stanchion.core.run import settled_seed
 from stanchion.markov import dynamics, hastings, passage, simulation, spectrum
 from stanchion.markov import states as named
 from stanchion.markov.classes import ChainStructure
-from stanchion.markov.matrices import dense, require_dense
+from stanchion.markov.matrices import require_dense
 from stanchion.markov.sequences import observe
 
 if TYPE_CHECKING:
@@ -77,6 +77,8 @@ class MarkovChain(ChainStructure):
 
         `proposal` is a chain or anything that makes one. By default it proposes all states equally.
         """
+        if not isinstance(target, Sized):
+            raise InputError("target must hold a weight for each state, as a list or a mapping.")
         names = list(target.keys()) if isinstance(target, Mapping | pd.Series) else None
         if proposal is None:
             size = len(target)
@@ -98,11 +100,8 @@ class MarkovChain(ChainStructure):
 
     def step_matrix(self, steps: int = 1) -> pd.DataFrame:
         """The probability of being in each state (columns) `steps` after each state (rows)."""
-        steps = whole_number("steps", steps, 0)
-        identity = self._starts(None, "The step matrix")
-        if steps == 0:
-            return self._square(identity)
-        return self._square(dynamics.advance(self._kernel, np.array(dense(self.matrix)), steps - 1))
+        require_dense(len(self), len(self), "The step matrix", "distribution(start, steps) gives one row.")
+        return self._square(dynamics.step_matrix(self._kernel, whole_number("steps", steps, 0)))
 
     def distribution(self, start: Any, steps: int = 1) -> pd.Series:
         """The probability of each state `steps` after `start`."""
@@ -132,7 +131,8 @@ class MarkovChain(ChainStructure):
             )
         else:
             times = np.arange(whole_number("steps", steps, 0, MOST_TIMES) + 1)
-        values = dynamics.worst_distances(self._kernel, self._starts(start, "The worst start"), times)
+        rows = self._starts(start, "The worst start")
+        values = [each.max() for each in dynamics.distances_over_time(self._kernel, rows, times)]
         return pd.Series(values, index=pd.Index(times, name="step"), name="distance")
 
     def mixing_time(self, epsilon: float = 0.25, start: Any = None) -> int:

@@ -5,6 +5,9 @@ start, the distance to the stationary distribution never grows, so the first tim
 epsilon can be bracketed by squaring the matrix and then bisected.
 """
 
+from collections import Counter
+from collections.abc import Iterator
+
 import numpy as np
 
 from stanchion.core.arrays import Array
@@ -67,6 +70,10 @@ def advance(kernel: Kernel, rows: Array, steps: int) -> Array:
     return _by_squaring(dense(kernel.matrix), rows, steps - done) if done < steps else rows
 
 
+def step_matrix(kernel: Kernel, steps: int) -> Array:
+    return advance(kernel, np.array(dense(kernel.matrix)), steps - 1) if steps else np.eye(kernel.size)
+
+
 def _has_settled(kernel: Kernel, earlier: Array, row: Array) -> bool:
     if not np.allclose(row, earlier, rtol=1e-13, atol=0):
         return False
@@ -94,13 +101,17 @@ def distances(rows: Array, target: Array) -> Array:
     return 0.5 * np.abs(rows - target).sum(axis=1)
 
 
-def worst_distances(kernel: Kernel, rows: Array, times: Array) -> Array:
-    """The largest distance of any row from the stationary distribution, at increasing `times`."""
-    result = np.empty(len(times))
-    for position, gap in enumerate(np.diff(times, prepend=0).tolist()):
-        rows = advance(kernel, rows, gap)
-        result[position] = distances(rows, kernel.weights).max()
-    return result
+def distances_over_time(kernel: Kernel, rows: Array, times: Array) -> Iterator[Array]:
+    """Each row's distance from the stationary distribution, at each of the increasing `times`."""
+    gaps = np.diff(times, prepend=0).tolist()
+    usual, repeats = Counter(gaps).most_common(1)[0] if gaps else (0, 0)
+    step, squaring = _work(kernel, len(rows))
+    leap = None
+    if usual > 1 and repeats > 1 and repeats * usual * step > 2 * squaring * usual.bit_length():
+        leap = step_matrix(kernel, usual)
+    for gap in gaps:
+        rows = _normalised(rows @ leap) if leap is not None and gap == usual else advance(kernel, rows, gap)
+        yield distances(rows, kernel.weights)
 
 
 def mixing_time(kernel: Kernel, rows: Array, epsilon: float) -> int:
@@ -111,7 +122,7 @@ def mixing_time(kernel: Kernel, rows: Array, epsilon: float) -> int:
         return rows[distances(rows, kernel.weights) > epsilon * (1 + 1e-14)]
 
     step, squaring = _work(kernel, len(rows))
-    allowed = int(3 * squaring / step) if np.isfinite(squaring) else max(int(10 * TRIAL_WORK / step), 200)
+    allowed = int(3 * squaring / step) if np.isfinite(squaring) else max(int(2 * TRIAL_WORK / step), 200)
     time, rows = 0, unmixed(rows)
     while len(rows) and time < allowed:
         time, rows = time + 1, unmixed(_normalised(rows @ kernel.matrix))

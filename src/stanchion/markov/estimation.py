@@ -6,7 +6,7 @@ row i is Dirichlet(counts[i] + prior[i]), and the estimate is its mean.
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -158,8 +158,19 @@ def fit(observed: Observations, order: int, prior: Any, never_left: NeverLeft | 
 def from_counts(
     table: Any, states: Iterable[Hashable] | None, prior: Any, never_left: NeverLeft | None
 ) -> FittedChain:
-    counts, names = labelled_matrix(table, states)
+    counts, names = labelled_matrix(_with_every_state(table), states)
     return _estimate(Tally(sparse.csr_array(counts), names, None, len(names)), prior, never_left)
+
+
+def _with_every_state(table: Any) -> Any:
+    """A tally has no row for a state that was never left, and no column for one that was never entered."""
+    if isinstance(table, Mapping) and all(isinstance(row, Mapping) for row in table.values()):
+        return {**table, **{target: {} for row in table.values() for target in row if target not in table}}
+    if isinstance(table, pd.DataFrame) and table.index.is_unique and table.columns.is_unique:
+        names = table.index.union(table.columns, sort=False)
+        if len(names) < sum(table.shape):
+            return table.reindex(index=names, columns=names, fill_value=0)
+    return table
 
 
 def _count(sources: Array, targets: Array, rows: int, columns: int) -> Sparse:

@@ -13,9 +13,10 @@ from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import LimitError, StanchionError, whole_number
+from stanchion.core.errors import InputError, LimitError, whole_number
 from stanchion.core.figures import COLOURS, literal, new_figure
-from stanchion.markov.states import codes, is_state, name_at
+from stanchion.markov import dynamics
+from stanchion.markov.states import codes, distribution, is_state, name_at
 
 if TYPE_CHECKING:
     from stanchion.markov.chain import MarkovChain
@@ -59,13 +60,17 @@ class Plots:
             axes.text(*_xy(place), literal(state), ha="center", va="center", fontsize=fitting)
         matrix = chain.step_matrix().to_numpy()
         links = np.argwhere(matrix > threshold)
-        for source, target in links:
-            curve = (
-                _loop(places[source], radius)
-                if source == target
-                else _arc(places[source], places[target], radius)
-            )
-            _arrow(axes, curve, matrix[source, target], labelled=len(links) <= MOST_LABELLED_LINKS)
+        curves = [
+            _loop(places[i], radius) if i == j else _arc(places[i], places[j], radius) for i, j in links
+        ]
+        for curve, probability in zip(curves, matrix[matrix > threshold], strict=True):
+            _arrow(axes, curve, probability)
+        if 0 < len(links) <= MOST_LABELLED_LINKS:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            for spot, probability in zip(
+                _clear_spots(curves, places), matrix[matrix > threshold], strict=True
+            ):
+                axes.text(*_xy(spot), f"{probability:.3g}", ha="center", va="center", fontsize=9, bbox=box)
         reach = 1 + 3 * radius
         height = reach if size > 2 else reach / 2.2
         axes.set(xlim=(-reach, reach), ylim=(-height, height), aspect="equal")
@@ -78,22 +83,20 @@ class Plots:
         if starts is None:
             starts = chain.states[np.unique(np.linspace(0, len(chain) - 1, 6).astype(int))].tolist()
         starts = [starts] if is_state(chain.states, starts) else list(starts)
+        chain._require_one_class()
+        if not starts:
+            raise InputError("starts must name at least one start.")
+        kernel, rows = chain._kernel, np.array([distribution(chain.states, start) for start in starts])
         if steps is None:
-            try:
-                steps = max(10, *(chain.mixing_time(0.01, start) for start in starts))
-            except StanchionError:  # A chain that never mixes is worth seeing too.
-                steps = 30
+            # A chain that never mixes is worth seeing too.
+            steps = 30 if chain.period > 1 else max(10, dynamics.mixing_time(kernel, rows, 0.01))
         steps = whole_number("steps", steps, 1, 2**62)
-        times = range(0, steps + 1, -(-steps // 100))
+        times = np.arange(0, steps + 1, -(-steps // 100))
         figure = new_figure()
         axes = figure.subplots()
-        lines = []
-        for number, start in enumerate(starts):
-            distance = chain.distance(times, start)
-            marker = "o" if len(times) <= 40 else ""
-            lines += axes.plot(
-                distance.index, distance, color=COLOURS[number % 8], marker=marker, markersize=3
-            )
+        axes.set_prop_cycle(color=COLOURS)
+        distances = np.array(list(dynamics.distances_over_time(kernel, rows, times)))
+        lines = axes.plot(times, distances, marker="o" if len(times) <= 40 else "", markersize=3)
         names = [
             start if is_state(chain.states, start) else f"start {i}" for i, start in enumerate(starts, 1)
         ]
@@ -137,7 +140,9 @@ def _xy(point: complex) -> tuple[float, float]:
 def _arc(source: complex, target: complex, radius: float) -> Array:
     """The four control points of a curve that bends left, clear of the one coming back."""
     along = (target - source) / abs(target - source)
-    turn = np.exp(0.3j)
+    # On a crowded circle, a chord also leans inwards to miss the states that it passes.
+    passes_states = radius < 0.2 and abs(target - source) > 6 * radius
+    turn = np.exp(0.15j - 0.6j * ((source + target) / 2 / along).imag) if passes_states else np.exp(0.3j)
     first, last = source + radius * along * turn, target - radius * along / turn
     bend = abs(last - first) / 3 * along
     return np.array([first, first + bend * turn, last - bend / turn, last])
@@ -149,15 +154,23 @@ def _loop(place: complex, radius: float) -> Array:
     )
 
 
-def _arrow(axes: Axes, curve: Array, probability: float, *, labelled: bool) -> None:
+def _arrow(axes: Axes, curve: Array, probability: float) -> None:
     path = Path([_xy(point) for point in curve], [Path.MOVETO, *[Path.CURVE4] * 3])
     width = 0.6 + 1.8 * probability
     axes.add_patch(
         FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=14, linewidth=width, color=LINK_COLOUR)
     )
-    if labelled:
-        is_loop = abs(curve[1] - curve[2]) > 1.5 * abs(curve[0] - curve[3])
-        t = 0.5 if is_loop else 0.38  # Off centre, where arrows across the circle do not all meet.
-        spot = curve @ np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
-        box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        axes.text(*_xy(spot), f"{probability:.3g}", ha="center", va="center", fontsize=9, bbox=box)
+
+
+def _clear_spots(curves: list[Array], places: Array) -> list[complex]:
+    """A place on each curve for its label: near the middle, and away from other labels, curves and states."""
+    t = np.linspace(0, 1, 41)
+    points = np.array(curves) @ np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    spots: list[complex] = []
+    for number, own in enumerate(points):
+        others = np.append(np.delete(points, number, axis=0), places)
+        room = np.minimum(np.abs(own[:, None] - others).min(axis=1), 0.12)
+        if spots:
+            room += np.minimum(np.abs(own[:, None] - spots).min(axis=1), 0.3)
+        spots.append(own[8 + np.argmax((room - 0.05 * np.abs(t - 0.5))[8:-8])])
+    return spots

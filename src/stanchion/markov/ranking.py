@@ -23,6 +23,8 @@ from stanchion.markov.readers import read_edges
 from stanchion.markov.states import as_index, fraction, name_at, positions, weights
 
 DENSE_PAGES = 100
+POWER_ROUNDS = 50
+RELATIVE_ERROR = 1e-8
 
 
 def pagerank(
@@ -53,7 +55,9 @@ def pagerank(
 
     def visits(given: Any, what: str) -> Array:
         start = np.ones(len(pages)) if given is None else weights(pages, given, what)
-        return solvers.solve(moves, leak, start / start.sum(), left=True)
+        start = start / start.sum()
+        quick = _by_power_steps(moves, start)
+        return solvers.solve(moves, leak, start, left=True) if quick is None else quick
 
     ranks = visits(personalization, "personalization")
     if dangling is not None:
@@ -61,6 +65,24 @@ def pagerank(
         after = visits(dangling, "dangling")
         ranks += after * damping * ranks[stuck].sum() / ((1 - damping) * after.sum())
     return pd.Series(ranks / ranks.sum(), index=pages, name="pagerank")
+
+
+def _by_power_steps(moves: Matrix, start: Array) -> Array | None:
+    """The visits, if the surfer's distribution soon stands still.
+
+    A residual within a fraction of `start` puts every entry of x within that fraction of its true value.
+    """
+    if not start.all():
+        return None
+    backwards, x = moves.T, start
+    for _ in range(POWER_ROUNDS):
+        for _ in range(4):
+            earlier, x = x, backwards @ x
+            jumping = 1 - x.sum()
+            x += jumping * start
+        if np.all(np.abs(x - earlier) <= RELATIVE_ERROR * jumping * start):
+            return x / jumping
+    return None
 
 
 def _link_matrix(edges: Any, nodes: Iterable[Hashable] | None) -> tuple[Matrix, pd.Index]:
@@ -112,7 +134,9 @@ def _ends_and_weights(edges: Any) -> tuple[Array, Array | None, Array]:
             table.iloc[:, 2].to_numpy() if table.shape[1] == 3 else None,
             listed,
         )
-    if hasattr(edges, "edges") or not isinstance(edges, Iterable):
+    if hasattr(edges, "edges"):
+        raise InputError("Pass a graph's links, as in graph.to_directed().edges, and nodes=graph.nodes.")
+    if not isinstance(edges, Iterable):
         raise InputError(f"edges must be (source, target) pairs, not a {type(edges).__name__}.")
     # networkx's edge view is a mapping too, but from pairs.
     if isinstance(edges, Mapping) and not hasattr(edges, "data"):

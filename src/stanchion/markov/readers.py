@@ -1,6 +1,7 @@
 """Transition tables, sequences and edge lists in delimited text files."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -26,8 +27,10 @@ def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hasha
     cells, delimiter = _cells(path)
     top = [cell.casefold() for cell in cells[0]]
     names_ends = bool(SOURCES & set(top) and TARGETS & set(top))
-    if len(top) == 3 and (names_ends or (len(cells) > 1 and all(map(_is_name, cells[:, 1])))):
+    if names_ends or (len(top) == 3 and len(cells) > 1 and all(map(_is_name, cells[:, 1]))):
         return _nested(path, _edges(path, cells, delimiter))
+    if len(cells) > 1 and all(map(_is_name, cells[1:, -1])) and set(cells[1:, -1]) <= set(cells[0]):
+        cells = np.roll(cells, 1, axis=1)  # The names of the rows are on the right.
     if len(cells) > 2 and TOTAL.fullmatch(cells[-1, 0]):
         cells = cells[:-1]
     if cells.shape[1] > 2 and TOTAL.fullmatch(cells[0, -1]) and cells[0, -1] not in cells[1:, 0]:
@@ -93,6 +96,19 @@ def read_sequences(path: PathLike, known: pd.Index | None) -> list[list[Any]]:
         else {text: names.get(text, text) for text in texts}
     )
     return [list(map(labels.get, row)) for row in filled]
+
+
+def refuse_respellings(path: PathLike, labels: Iterable[Hashable]) -> None:
+    """A typed file that has both "rain" and "Rain." more likely means one state than two."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if isinstance(label, str) and len(label) > 1:
+            first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+            if first != label:
+                raise InputError(
+                    f"{path} has both {first!r} and {label!r}. Spell them alike or, if they are different "
+                    "states, list every state with states=."
+                )
 
 
 def _are_sentences(rows: list[Row]) -> bool:
@@ -166,17 +182,17 @@ def _values(path: PathLike, cells: Array, delimiter: str, side: list[str] | None
         if row < 0:
             raise InputError(f"{path} mixes decimal points with decimal commas.")
         raise InputError(
-            f"{path}: row {side[row] if side else row + 1!r} has {cells[row, column]!r} where a number belongs."
+            f"{path}: row {side[row] if side else row + 1!r} has {cells[row, column]!r}, not a number."
         )
     return (numbers / divisors)[codes].reshape(cells.shape)
 
 
 def _edges(path: PathLike, cells: Array, delimiter: str) -> pd.DataFrame:
-    if cells.shape[1] not in (2, 3):
-        raise InputError(f"{path} has {cells.shape[1]} columns, not source, target and optionally weight.")
     top = [cell.casefold() for cell in cells[0]]
     if SOURCES & set(top) and TARGETS & set(top):
-        cells = cells[1:, np.argsort([0 if name in SOURCES else 1 if name in TARGETS else 2 for name in top])]
+        ends = [next(i for i, name in enumerate(top) if name in names) for names in (SOURCES, TARGETS)]
+        remarks = [i for i in range(len(top)) if all(_is_name(cell) or not cell for cell in cells[1:200, i])]
+        cells = cells[1:, ends + [i for i in range(len(top)) if i not in ends + remarks]]
     elif len(cells) > 1 and any(
         _is_name(cells[0, i]) and all(map(is_number, cells[1:200, i])) for i in range(len(top))
     ):
@@ -186,18 +202,26 @@ def _edges(path: PathLike, cells: Array, delimiter: str) -> pd.DataFrame:
             f"{path}: the first row ({', '.join(cells[0])}) may be a header or an edge. "
             "Begin the file with a row that names the columns source and target."
         )
+    if cells.shape[1] not in (2, 3):
+        raise InputError(f"{path} has {cells.shape[1]} columns, not source, target and at most one weight.")
     if len(cells) and TOTAL.fullmatch(cells[-1, 0]) and not cells[-1, 1]:
         cells = cells[:-1]
     if (empty := np.flatnonzero(cells == "")).size:
-        raise InputError(f"{path}: data row {empty[0] // len(top) + 1} has an empty cell.")
+        raise InputError(f"{path}: data row {empty[0] // cells.shape[1] + 1} has an empty cell.")
     codes, texts = pd.factorize(cells[:, :2].ravel())
     table = pd.DataFrame(
         pd.Index(_labels(texts)).to_numpy()[codes].reshape(-1, 2), columns=["source", "target"]
     )
-    return table.assign(weight=_values(path, cells[:, 2:], delimiter, None)[:, 0]) if len(top) == 3 else table
+    return (
+        table.assign(weight=_values(path, cells[:, 2:], delimiter, None)[:, 0])
+        if cells.shape[1] == 3
+        else table
+    )
 
 
 def _nested(path: PathLike, edges: pd.DataFrame) -> dict[Hashable, dict[Hashable, float]]:
+    if "weight" not in edges:
+        raise InputError(f"{path} lists moves, but has no column of probabilities or counts.")
     table: dict[Hashable, dict[Hashable, float]] = {source: {} for source in edges["source"].tolist()}
     for source, target, value in edges.itertuples(index=False):
         if target in table[source]:

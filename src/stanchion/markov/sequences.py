@@ -13,7 +13,7 @@ import pandas as pd
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, unknown_name
 from stanchion.core.tables import read_table
-from stanchion.markov.readers import read_sequences
+from stanchion.markov.readers import read_sequences, refuse_respellings
 from stanchion.markov.states import as_index, is_state, positions
 
 
@@ -43,8 +43,9 @@ def observe(
     sequences: Any, states: Iterable[Hashable] | None, column: Hashable | None, by: Hashable | None
 ) -> Observations:
     known = None if states is None else as_index(states)
-    if _is_path(sequences):
-        sequences = read_sequences(sequences, known) if column is None else read_table(sequences)
+    path = sequences if _is_path(sequences) else None
+    if path is not None:
+        sequences = read_sequences(path, known) if column is None else read_table(path)
     if column is not None or by is not None:
         values, lengths = _from_long_table(sequences, column, by)
     else:
@@ -58,6 +59,8 @@ def observe(
     # Whole numbers become floats in any table that has a gap.
     labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in seen.tolist()]
     if known is None:
+        if path is not None:
+            refuse_respellings(path, labels)
         known = as_index(labels)
         with suppress(TypeError):  # Labels of mixed types stay in order of appearance.
             known = as_index(sorted(labels))

@@ -7,8 +7,6 @@ can never produce an invalid state or an impossible move.
 
 import array
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import chain, islice
 
 import numpy as np
 
@@ -17,10 +15,10 @@ from stanchion.markov.matrices import Sparse, entry_rows
 
 CHUNK = 1 << 16
 MOST_CELLS = 1 << 22
-# With fewer walkers, numpy's cost per call outweighs a Python loop's cost per step.
-MANY_WALKERS = 200
-# Drawing a state's successors in batches pays once each state is visited about this often.
-MANY_VISITS = 500
+# With fewer walkers, numpy's cost per call outweighs that of joining pieces.
+MANY_WALKERS = 400
+LONGEST_PIECE = 100
+POOL_STEPS = 1 << 24
 
 
 class Stepper:
@@ -70,32 +68,93 @@ class Stepper:
             links += (self.ends.take(links + ((1 << power) - 1), mode="clip") <= points) << power
         return links
 
-    def successors(self, state: int, batch: int) -> Iterator[memoryview]:
-        """Endless batches of independent successors of one state."""
-        while True:
-            count = min(max(batch, 64), CHUNK // 4)
-            yield self.step(
-                np.full(count, state, np.int32), self.leading_bits(count), np.empty(count, np.int32)
-            ).data
-            batch = count + count // 8
+
+class Pieces:
+    """Joins long paths from short pieces that were simulated side by side.
+
+    Each state has a stock of independent pieces that start from it. A path takes the next one from the stock
+    of the state that it is in. No piece is looked at before it is taken, or taken twice, so the path has
+    exactly the law of the chain, and Python runs once per piece rather than once per step.
+    """
+
+    def __init__(self, stepper: Stepper, draws: int, length: int) -> None:
+        self.stepper, self.length = stepper, length
+        self.wanted, self.taken = draws // length + 1, 0
+        self.pool = array.array("i")
+        # Each state's stock lies in the pool after `cursor` and before `stop`.
+        self.cursor, self.stop, self.stocked, self.missed = np.zeros((4, stepper.size), dtype=np.int32)
+        if share := int(0.8 * self.wanted / stepper.size):
+            self._stock(np.arange(stepper.size), np.full(stepper.size, share))
+
+    def walk(self, state: int, steps: int) -> Array:
+        """The `steps` states after `state`."""
+        stepper, length, pool = self.stepper, self.length, self.pool
+        cursor, stop, missed = self.cursor.data, self.stop.data, self.missed.data
+        ends, targets, offsets, bits = (
+            stepper.ends.data,
+            stepper.targets.data,
+            stepper.offsets.data,
+            stepper.bits,
+        )
+        lasts: list[int] = []
+        while (needed := -(-steps // length) - len(lasts)) > 0:
+            # Where the stock is out, steps are taken one by one, until that has cost as much as restocking.
+            patience = min(needed, (1000 + stepper.size // 4) // length + 1)
+            points = stepper.rng.integers(1 << bits, size=(patience, length)).tolist()
+            before = len(lasts)
+            for _ in range(needed):
+                last = cursor[state] + length
+                if last < stop[state]:
+                    cursor[state] = last
+                    lasts.append(last)
+                    state = pool[last]
+                    continue
+                missed[state] += 1
+                for point in points.pop():
+                    link = bisect_right(ends, (state << bits) + point, offsets[state], offsets[state + 1] - 1)
+                    pool.append(state := targets[link])
+                lasts.append(len(pool) - 1)
+                if not points:
+                    break
+            self.taken += len(lasts) - before
+            if len(lasts) - before < needed:
+                self._restock()
+        return np.frombuffer(pool, np.intc).reshape(-1, length)[np.array(lasts) // length].ravel()[:steps]
+
+    def _restock(self) -> None:
+        left = np.maximum(self.stop - self.cursor - 1, 0) // self.length
+        used = self.stocked - left + self.missed
+        growth = np.clip(1.2 * self.wanted / self.taken - 1.1, 0.1, 1.0)
+        low = np.flatnonzero((left <= 0.25 * growth * used) & (used > 2))
+        self.stocked[low] -= left[low]
+        self._stock(low, (growth * (used[low] + 2 * np.sqrt(used[low]))).astype(np.int64) + 1)
+
+    def _stock(self, states: Array, counts: Array) -> None:
+        self.stop[states] = len(self.pool) + np.cumsum(counts) * self.length
+        self.cursor[states] = self.stop[states] - counts * self.length - 1
+        self.stocked[states] += counts
+        starts = np.repeat(states, counts)
+        for first in range(0, len(starts), CHUNK // 8):
+            pieces = _side_by_side(self.stepper, starts[first : first + CHUNK // 8], self.length)
+            self.pool.frombytes(np.ascontiguousarray(pieces[:, 1:]).data.cast("B"))
 
 
 def simulate(graph: Sparse, starts: Array, steps: int, rng: np.random.Generator) -> Array:
     """A (walker, steps + 1) array of state numbers."""
-    draws = len(starts) * steps
-    stepper = Stepper(graph, draws, rng)
-    if len(starts) >= MANY_WALKERS:
+    stepper = Stepper(graph, len(starts) * steps, rng)
+    if len(starts) >= MANY_WALKERS or not steps:
         return _side_by_side(stepper, starts, steps)
     paths = np.empty((len(starts), steps + 1), dtype=np.int32)
     paths[:, 0] = starts
-    visits = draws // stepper.size
-    states = range(stepper.size if visits >= MANY_VISITS else 0)
-    streams = [chain.from_iterable(stepper.successors(state, visits // 4)) for state in states]
-    for path in paths:
-        for done in range(0, steps, CHUNK):
-            state, count = int(path[done]), min(CHUNK, steps - done)
-            walk = _follow_streams(streams, state, count) if streams else _bisect_rows(stepper, state, count)
-            path[done + 1 : done + count + 1] = np.frombuffer(array.array("I", walk), dtype=np.uintc)
+    span = POOL_STEPS // len(starts)
+    for done in range(0, steps, span):
+        count = min(span, steps - done)
+        draws = count * len(starts)
+        # Longer pieces mean less Python, but fewer in each stock and so more left over.
+        length = int(np.clip(np.sqrt(draws / stepper.size), 1, min(count, LONGEST_PIECE)))
+        pieces = Pieces(stepper, draws, length)
+        for path in paths:
+            path[done + 1 : done + count + 1] = pieces.walk(int(path[done]), count)
     return paths
 
 
@@ -110,18 +169,3 @@ def _side_by_side(stepper: Stepper, starts: Array, steps: int) -> Array:
             for time, leading in enumerate(stepper.leading_bits(count * width).reshape(count, width), done):
                 stepper.step(group[time], leading, group[time + 1])
     return paths.T
-
-
-def _follow_streams(streams: "list[chain[int]]", state: int, count: int) -> list[int]:
-    walk = [state]
-    # The list is read while it grows, so the whole loop runs without a line of Python per step.
-    walk.extend(islice(map(next, map(streams.__getitem__, walk)), count))
-    return walk[1:]
-
-
-def _bisect_rows(stepper: Stepper, state: int, count: int) -> list[int]:
-    ends, targets, offsets, bits = stepper.ends.data, stepper.targets.data, stepper.offsets.data, stepper.bits
-    return [
-        state := targets[bisect_right(ends, (state << bits) + point, offsets[state], offsets[state + 1] - 1)]
-        for point in stepper.rng.integers(1 << bits, size=count).tolist()
-    ]

@@ -46,7 +46,10 @@ def positions(states: pd.Index, names: Any) -> Array:
     if is_state(states, names) or isinstance(names, str) or not isinstance(names, Iterable):
         names = [names]
     wanted = names if isinstance(names, pd.Index) else pd.Index(list(names), tupleize_cols=False)
-    found = states.get_indexer(wanted.to_flat_index())
+    try:
+        found = states.get_indexer(wanted.to_flat_index())
+    except TypeError:
+        raise InputError("A state must be text, a number or a tuple, not a list.") from None
     if (found < 0).any():
         raise unknown_state(states, name_at(wanted, int(found.argmin())))
     return found
