@@ -207,8 +207,9 @@ def _sample(
 
 def _shortfall(points: Array, plan: Plan) -> float:
     """How many times longer the chains should be, for R-hat, for the ESS, and for none to look stuck."""
-    by_halves, by_batches = autocorrelation_times(points, (2, 16))
-    needed = max(0.7 * TIMES_PER_CHAIN * by_halves, by_batches * plan.ess / plan.chains)
+    by_halves, by_batches = autocorrelation_times(points, (2, 20))
+    # Each time is the worst of many noisy ones, so it overstates the truth, and fewer batches do so more.
+    needed = max(0.7 * TIMES_PER_CHAIN * by_halves, 0.8 * by_batches * plan.ess / plan.chains)
     if (stay := longest_stay(points)) > STAY_DRAWS:
         needed = max(needed, stay / STAY_SHARE)
     return needed / points.shape[1]
