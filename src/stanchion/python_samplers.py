@@ -1,0 +1,76 @@
+"""Fits from a log density, or from full conditionals, written in Python."""
+
+from collections.abc import Collection
+
+from stanchion.fit import Fit, announced
+from stanchion.inference.result import Result
+from stanchion.reporting.record import Record
+from stanchion.samplers import Gibbs, PythonMetropolis
+from stanchion.samplers.gibbs import Conditionals
+from stanchion.samplers.layout import Bounds, Init
+from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction
+from stanchion.samplers.python_density import LogDensityFunction
+
+
+def metropolis(
+    log_density: LogDensityFunction,
+    init: Init,
+    *,
+    seed: int | None = None,
+    vectorized: bool = False,
+    bounds: Bounds = None,
+    discrete: Collection[str] = (),
+    proposal: str | ProposalFunction = "auto",
+    proposal_density: ProposalDensity | None = None,
+    tempering: bool = False,
+    search: bool | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    steps: int | None = None,
+    save_warmup: bool = False,
+) -> Fit:
+    """Sample an unnormalised log density, with no gradient. docs/samplers.md describes each option.
+
+    `log_density` takes a value in the form of `init`: a number, a (dim,) array, or a dict of names. If
+    `vectorized`, each value has a leading axis of n points, and it returns n numbers.
+    """
+    sampler = PythonMetropolis(
+        log_density, init, vectorized=vectorized, bounds=bounds, discrete=discrete,
+        proposal=proposal, proposal_density=proposal_density,
+    )  # fmt: skip
+    run = sampler.sample(
+        seed=seed, tempering=tempering, search=search,
+        chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup,
+    )  # fmt: skip
+    return announced(Fit(Record(Result(run)), sampler.extend))
+
+
+def gibbs(
+    conditionals: Conditionals,
+    init: Init,
+    *,
+    log_density: LogDensityFunction | None = None,
+    bounds: Bounds = None,
+    discrete: Collection[str] = (),
+    vectorized: bool = False,
+    seed: int | None = None,
+    steps: int | None = None,
+    chains: int | None = None,
+    draws: int | None = None,
+    warmup: int | None = None,
+    save_warmup: bool = False,
+    thin: int = 1,
+) -> Fit:
+    """Draw each variable in turn from its `conditional(rng, values)`. docs/samplers.md describes each option.
+
+    Variables in `init` that have no conditional get Metropolis steps on the joint `log_density`.
+    """
+    sampler = Gibbs(
+        conditionals, init, log_density=log_density, vectorized=vectorized, bounds=bounds, discrete=discrete
+    )
+    run = sampler.sample(
+        seed=seed, chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup
+    )
+    return announced(Fit(Record(Result(run)), sampler.extend))
