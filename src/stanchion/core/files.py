@@ -29,9 +29,7 @@ def read_text(path: PathLike, most_bytes: int = DATA_FILE_BYTES) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if too_large:
         raise LimitError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
-    found = chardet.detect(
-        raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS, no_match_encoding="utf-8"
-    )
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS, no_match_encoding="utf-8")
     try:
         text = raw.decode(found["encoding"] or "utf-8")
     except UnicodeDecodeError:

@@ -1,8 +1,10 @@
 """Threads for work that releases the interpreter lock."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 
 def cores() -> int:
@@ -19,3 +21,31 @@ def threaded_map[Item, Result](function: Callable[[Item], Result], items: Sequen
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class _SerialAlgebra:
+    """Keeps BLAS on one thread while in use: its idle threads spin, and take cores from the chains."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._controller: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._controller:
+                from threadpoolctl import ThreadpoolController
+
+                self._controller = ThreadpoolController()
+            if not self._users:
+                self._limits = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.restore_original_limits()
+
+
+serial_algebra = _SerialAlgebra()

@@ -71,6 +71,4 @@ class Run:
 
 def settled_seed(seed: int | None) -> int:
     """Check the user's seed, or draw one so that the run can still be repeated."""
-    return (
-        secrets.randbelow(LARGEST_SEED + 1) if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)
-    )
+    return secrets.randbelow(LARGEST_SEED + 1) if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)

@@ -1,0 +1,92 @@
+"""Waiting for long work: the progress bar, the time limit and Ctrl-C."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from stanchion.core.errors import InputError, LimitError
+
+TICK_SECONDS = 0.1
+QUIET_SECONDS = 1.0
+GRACE_SECONDS = 1.0
+
+
+class Monitor:
+    """Watches one call. A bar appears once the call has taken a second, on a terminal or in a notebook."""
+
+    def __init__(self, progress: bool | None = False, timeout: float | None = None) -> None:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+        if progress is None:
+            progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self.shown = progress
+        self.timeout = timeout
+        self.started = time.monotonic()
+        self.label, self.total = "Preparing", 0
+        self.done: dict[int, int] = {}
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def stage(self, label: str, total: int = 0) -> None:
+        """Begin a part of the work. Workers then record their progress in `done`."""
+        self.label, self.total, self.done = label, total, {}
+        if self._bar:
+            self._bar.remove_task(self._bar.task_ids[0])
+            self._bar.add_task(label, total=total or None)
+
+    def tick(self) -> None:
+        elapsed = time.monotonic() - self.started
+        if self.timeout is not None and elapsed > self.timeout:
+            raise LimitError(f"Stopped at the time limit of {self.timeout:g} s.")
+        if self.shown and elapsed > QUIET_SECONDS:
+            if not self._bar:
+                from rich.console import Console
+                from rich.progress import Progress
+
+                self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                self._bar.add_task(self.label, total=self.total or None)
+                self._bar.start()
+            self._bar.update(self._bar.task_ids[0], completed=sum(list(self.done.values())))
+
+    def wait_for(
+        self,
+        tasks: Sequence[Callable[[], None]],
+        cancel: Callable[[], None] = lambda: None,
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run each task on its own thread, so that this one stays free to notice Ctrl-C and the time limit."""
+        self.tick()
+        failures: list[BaseException] = []
+        finished = [threading.Event() for _ in tasks]
+
+        def guarded(task: Callable[[], None], event: threading.Event) -> None:
+            try:
+                task()
+            except BaseException as failure:
+                failures.append(failure)
+            finally:
+                event.set()
+
+        try:
+            for task, event in zip(tasks, finished, strict=True):
+                threading.Thread(target=guarded, args=(task, event), daemon=True).start()
+            meanwhile()
+            for event in finished:
+                while not event.wait(TICK_SECONDS):
+                    self.tick()
+        except BaseException:
+            cancel()
+            limit = time.monotonic() + GRACE_SECONDS
+            for event in finished:
+                event.wait(max(0.0, limit - time.monotonic()))
+            raise
+        if failures:
+            raise failures[0]

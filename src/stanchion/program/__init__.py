@@ -1,0 +1,1 @@
+"""Stan source, its declarations, and binding and checking data."""
