@@ -1,0 +1,1 @@
+"""The CmdStan engine: its toolchain, the build cache, and runs."""

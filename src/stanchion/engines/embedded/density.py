@@ -1,0 +1,151 @@
+"""A program's density, evaluated in this process."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import ComputationError, InputError
+from stanchion.core.monitor import Monitor
+from stanchion.core.parallel import cores
+from stanchion.engines.embedded.loading import explained, load
+from stanchion.engines.embedded.native import Handle, NativeError
+from stanchion.engines.embedded.tape import has_tape
+from stanchion.engines.protocol import Plan, Trace
+from stanchion.program.data import Data
+from stanchion.program.layout import Layout
+from stanchion.program.messages import start_failure
+from stanchion.program.program import PARAMETERS, Program
+from stanchion.program.values import stan_json
+
+START_ATTEMPTS = 100
+# Below these, a second thread costs more than it saves. They decide who computes a value, never the value.
+SHARED_BATCH_SECONDS = 1e-3
+SHARED_CALL_SECONDS = 12e-6
+LARGEST_SHARED_LOAD_SECONDS = 2.0
+# With slower gradients, one optimisation would keep the calling thread from Ctrl-C for too long.
+RESPONSIVE_SECONDS = 1e-3
+
+type Work = Callable[[Handle, Iterable[int]], None]
+
+
+class EmbeddedDensity:
+    """The program must not print. `fast_math` lets stanli reorder sums and reduce data to sufficient statistics."""
+
+    in_process = True
+    deadline: float | None = None
+
+    def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor, fast_math: bool = True) -> None:
+        self.program, self.seed, self.monitor = program, seed, monitor
+        started = time.perf_counter()
+        self.handle = load(program, data, seed, monitor, fast_math)
+        self._load_seconds = time.perf_counter() - started
+        self._load_twin = partial(Handle, program.source.text, data.json, seed, fast_math)
+        self._twin: Handle | None = None
+        self._call_seconds: dict[str, float] = {}
+        self._lock = threading.Lock()
+        self._rng = np.random.default_rng(seed)
+        self.dim = self.handle.dim
+        constants = program.constants(data.values)
+        self.layout = Layout(program, constants, program.names(PARAMETERS), self.handle.parameter_columns())
+
+    def log_density(self, points: Array) -> Array:
+        return self._evaluate(points, None)
+
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        gradients = np.empty(points.shape)
+        values = self._evaluate(points, gradients)
+        gradients[np.isinf(values)] = np.nan
+        return values, gradients
+
+    def _evaluate(self, points: Array, gradients: Array | None) -> Array:
+        points = self._own(points)
+        values = np.full(len(points), -np.inf)
+        self._share("evaluate", lambda handle, rows: handle.evaluate(points, values, gradients, rows), len(points))
+        values[~np.isfinite(values)] = -np.inf
+        return values
+
+    def _own(self, points: Array) -> Array:
+        """Native code reads `dim` numbers at each row without checking that they are there."""
+        points = np.ascontiguousarray(points, dtype=float)
+        if points.ndim != 2 or points.shape[1] != self.dim:
+            raise InputError(f"Points must have shape (n, {self.dim}), not {points.shape}.")
+        return points
+
+    def maximise(self, starts: Array, iterations: int) -> Array:
+        points = self._own(starts).copy()
+        self._call_seconds.setdefault("maximise", 30 * self._call_seconds.get("evaluate", 0))
+        self._share("maximise", lambda handle, rows: handle.maximise(points, iterations, rows), len(points))
+        return points
+
+    def _share(self, kind: str, work: Work, count: int) -> None:
+        """Do `work` on rows 0 to `count`, with a second thread if that pays."""
+        stop, deadline = threading.Event(), self.deadline or np.inf
+        rows = iter(range(count))
+
+        def unclaimed() -> Iterable[int]:
+            return takewhile(lambda _: not stop.is_set() and time.monotonic() < deadline, rows)
+
+        def help_out() -> None:
+            self._twin = self._twin or self._load_twin()
+            work(self._twin, unclaimed())
+
+        with self._lock:
+            each, started = self._call_seconds.get(kind, 0), time.perf_counter()
+            shared = each > SHARED_CALL_SECONDS and each * count > SHARED_BATCH_SECONDS and cores() > 1
+            shared &= has_tape() and bool(
+                self._twin or self._load_seconds < min(each * count, LARGEST_SHARED_LOAD_SECONDS)
+            )
+            if kind == "maximise" and self._call_seconds.get("evaluate", 0) > RESPONSIVE_SECONDS:
+                self.monitor.wait_for([lambda: work(self.handle, unclaimed())], stop.set)
+            elif shared:
+                self.monitor.wait_for([help_out], stop.set, meanwhile=lambda: work(self.handle, unclaimed()))
+            else:
+                work(self.handle, unclaimed() if self.deadline else rows)
+            if count:
+                self._call_seconds[kind] = (time.perf_counter() - started) / count * (1 + shared / 2)
+        self.monitor.tick()
+
+    def constrain(self, points: Array) -> dict[str, Array]:
+        with self._lock:
+            return self.layout.unpack(self.handle.rows(self._own(points), self.layout.width, parameters_only=True))
+
+    def unconstrain(self, values: Mapping[str, Any]) -> Array:
+        partial_values = not self.layout.places.keys() <= values.keys()
+        point, reason = None, ""
+        for _ in range(START_ATTEMPTS if partial_values else 1):
+            drawn = self.constrain(self._rng.uniform(-2, 2, (1, self.dim))) if partial_values else {}
+            try:
+                point = self.handle.unconstrain(stan_json({name: x[0] for name, x in drawn.items()} | dict(values)))
+            except NativeError as error:
+                reason = str(error).removeprefix("stanli ")
+                continue
+            if not partial_values or np.isfinite(self.gradient(point[None])[1]).all():
+                break
+        if point is None:
+            raise InputError(f"These parameter values are outside the declared constraints: {reason}")
+        return point
+
+    def pilot(self, plan: Plan) -> Trace:
+        return self.run(self.handle, plan, 0)[0]
+
+    def run(self, handle: Handle, plan: Plan, width: int) -> tuple[Trace, Array]:
+        if plan.starts is None and (plan.inits or plan.chains == 1):
+            plan = replace(plan, starts=np.array([self.unconstrain(values) for values in plan.inits or [{}]]))
+        try:
+            with self._lock:
+                return handle.sample(plan, self.seed, width, self.monitor)
+        except NativeError as error:
+            message = str(error)
+            if "unsupported" in message or "stanli" in message.replace("stanli write_array", ""):
+                raise explained(self.program, error) from None
+            if "initialization failed" in message or "improper" in message:
+                reason = message.partition("first error: ")[2] or message.partition(": ")[2]
+                raise ComputationError(start_failure(self.program, reason)) from None
+            raise ComputationError(f"Sampling {self.program.source.name} failed: {message[:400]}") from None

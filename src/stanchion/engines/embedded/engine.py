@@ -1,0 +1,78 @@
+"""NUTS and generated quantities on stanli."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.limits import require_room_for_draws
+from stanchion.core.monitor import Monitor
+from stanchion.core.run import Run
+from stanchion.engines.embedded.density import EmbeddedDensity
+from stanchion.engines.embedded.loading import check_unevaluated_sizes, explained, refusal
+from stanchion.engines.embedded.native import VERSION, Handle
+from stanchion.engines.protocol import Plan, as_run
+from stanchion.program.data import Data
+from stanchion.program.layout import Layout
+from stanchion.program.program import Program
+from stanchion.program.rewriting import density_only, silenced
+
+
+class EmbeddedEngine:
+    name = "embedded"
+
+    def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor) -> None:
+        self.program, self.data, self.seed, self.monitor = program, data, seed, monitor
+        check_unevaluated_sizes(program, data, seed)
+        self._whole = EmbeddedDensity(silenced(program), data, seed, monitor)
+        handle = self._whole.handle
+        self._layout = Layout(program, program.constants(data.values), program.outputs, handle.columns())
+        # On a function that it lacks, stanli drops every derived variable, or fails only once it gets there.
+        if self._layout.absent or "unavailable" in handle.warning:
+            if " function " in handle.warning:
+                raise explained(program, handle.warning)
+            raise refusal(program, f"it cannot compute {', '.join(self._layout.absent) or 'the generated quantities'}")
+
+    @cached_property
+    def _without_generated(self) -> EmbeddedDensity:
+        return EmbeddedDensity(density_only(self.program), self.data, self.seed, self.monitor)
+
+    @cached_property
+    def _sampler(self) -> Handle:
+        """Only the run that is kept prints."""
+        if not self.program.prints or threading.current_thread() is not threading.main_thread():
+            return self._whole.handle
+        return Handle(self.program.source.text, self.data.json, self.seed, fast_math=True, prints=True)
+
+    def density(self) -> EmbeddedDensity:
+        return self._whole
+
+    def sample(self, plan: Plan) -> Run:
+        require_room_for_draws(plan.chains, plan.saved_warmup + plan.draws, self._layout.width + self._whole.dim)
+        trace, table = self._whole.run(self._sampler, plan, self._layout.width)
+        self._restore_rejected(table, trace.points)
+        return as_run(self, plan, trace, self._layout, table, engine_version=f"stanli {VERSION}")
+
+    def _restore_rejected(self, table: Array, points: Array) -> None:
+        """stanli blanks a whole draw when generated quantities reject it. Keep the rest, as CmdStan does."""
+        if self._whole.dim and (rejected := np.isnan(table[..., 0])).any():
+            handle = self._without_generated.handle
+            width = len(handle.columns())
+            table[rejected, :width] = handle.rows(points[rejected], width)
+
+    def generate(self, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
+        count = len(next(iter(parameters.values())))
+        require_room_for_draws(1, count, self._layout.width)
+        declared = self._whole.layout.places
+        points = np.empty((count, self._whole.dim))
+        for row in range(count):
+            points[row] = self._whole.unconstrain({name: parameters[name][row] for name in declared})
+        self._whole.handle.seed_rows(seed)
+        table = self._whole.handle.rows(points, self._layout.width)
+        self._restore_rejected(table, points)
+        return {name: values for name, values in self._layout.unpack(table).items() if name not in declared}
+
+    def close(self) -> None:
+        """Native memory goes with the last reference, which a stopped thread may still hold."""
