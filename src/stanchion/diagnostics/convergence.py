@@ -19,6 +19,7 @@ TAIL_PROBABILITIES = (0.05, 0.95)
 # Well-mixed chains need only these first autocorrelations, which cost less than a Fourier transform.
 DIRECT_LAGS = (8, 24)
 VALUES_PER_BLOCK = 100_000
+ROUNDING = 2e-15
 
 type SplitStatistic = Callable[[Array], Array]
 
@@ -75,11 +76,10 @@ def _by_column(measure: SplitStatistic, draws: Array, results: int = 1) -> Array
         block = np.ascontiguousarray(np.moveaxis(flat[:, :, start : start + width], 2, 0), dtype=float)
         with np.errstate(all="ignore"):
             span = np.ptp(block.reshape(len(block), -1), axis=1)
-            defined = np.flatnonzero(np.isfinite(span) & (span > 0))
+            # The diagonal of a correlation matrix is constant but for rounding.
+            defined = np.flatnonzero(np.isfinite(span) & (span > ROUNDING * np.abs(block[:, 0, 0])))
             if defined.size:
-                measured[:, start + defined] = measure(
-                    block if defined.size == len(block) else block[defined]
-                )
+                measured[:, start + defined] = measure(block if defined.size == len(block) else block[defined])
 
     if length >= 4:
         threaded_map(fill, range(0, flat.shape[2], width))

@@ -1,0 +1,82 @@
+"""All checks on one run, gathered into a verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stanchion.core.arrays import element_names
+from stanchion.core.run import Run
+from stanchion.diagnostics import hamiltonian, mixing, shape
+from stanchion.diagnostics.columns import Columns, Namer
+from stanchion.diagnostics.findings import Diagnosis, Finding, ranked
+from stanchion.diagnostics.hamiltonian import DIVERGENT_SHARE, Funnel
+
+# Derived variables converge with the parameters, so only this many of their elements are checked as well.
+DERIVED_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known about a run's model, beyond its draws.
+
+    Attributes:
+        pointwise: Variables with a value for each observation, which are left out unless asked for.
+        tied: Parameters whose elements are correlated by construction, such as a simplex.
+        magnitude: The largest number in the program and its data.
+        known: Findings that follow from the program's text alone.
+    """
+
+    namer: Namer = element_names
+    pointwise: Sequence[str] = ()
+    tied: Sequence[str] = ()
+    funnels: Sequence[Funnel] = ()
+    prior_scales: Mapping[str, float] = field(default_factory=dict)
+    magnitude: float = 1e3
+    divergence_hint: str = ""
+    known: Sequence[Finding] = ()
+
+
+def checked_columns(run: Run, context: Context) -> Columns:
+    """The parameters, followed by as many derived variables as are cheap to check."""
+    chosen, room = {name: run.draws[name] for name in run.parameters}, DERIVED_COLUMNS
+    for name, values in run.draws.items():
+        if name not in chosen and name not in context.pointwise and values[0, 0].size <= room:
+            chosen[name] = values
+            room -= values[0, 0].size
+    return Columns(chosen, context.namer)
+
+
+def diagnose(run: Run, columns: Columns, context: Context, smallest_ess: float = mixing.SMALLEST_ESS) -> Diagnosis:
+    findings = [*context.known, *shape.not_a_number(run.draws)]
+    notes: list[Finding] = []
+    width = sum(len(columns.spans[name]) for name in run.parameters)
+    if not width:
+        return Diagnosis(ranked(findings))
+    measured = columns.convergence
+    unmixed = [
+        *mixing.disagreement(columns, measured.r_hat),
+        *mixing.slow_mixing(columns, measured, smallest_ess),
+    ]
+    slow = np.fmin(measured.ess_bulk, measured.ess_tail) < min(smallest_ess, len(columns.pooled) / 20)
+    mixes_badly = bool(slow[:width].any())
+    free = [name for name in run.parameters if name not in context.tied]
+    findings += [
+        *unmixed,
+        *mixing.stuck(columns, width),
+        *shape.heavy_tails(columns, width),
+        *shape.ridge(columns, free, context.prior_scales, mixes_badly),
+    ]
+    diverging = run.stats.get("diverging")
+    if unmixed or (diverging is not None and diverging.any()):
+        findings += shape.runaway(columns, width, context.magnitude, measured.r_hat)
+    if diverging is not None:
+        energy = list(hamiltonian.low_energy(columns, width, run.stats["energy"]))
+        funnels = list(hamiltonian.funnels(columns, context.funnels, diverging, slow | bool(energy)))
+        findings += energy + funnels
+        serious = bool(funnels) or diverging.mean() >= DIVERGENT_SHARE
+        (findings if serious else notes).extend(
+            hamiltonian.divergences(columns, width, diverging, context.divergence_hint)
+        )
+        (findings if unmixed else notes).extend(hamiltonian.tree_depth(columns, run.stats))
+    return Diagnosis(ranked(findings), ranked(notes))

@@ -1,0 +1,64 @@
+"""What a program and its data tell the diagnosis."""
+
+import math
+
+from stanchion.diagnostics.diagnosis import Context
+from stanchion.diagnostics.findings import Finding
+from stanchion.diagnostics.hamiltonian import Funnel
+from stanchion.inference.starts import scales_of
+from stanchion.program.data import Data
+from stanchion.program.hierarchy import Hierarchy, centred_hierarchies, non_centred_declaration, prior_scales
+from stanchion.program.loops import longest_loop
+from stanchion.program.messages import missing_bounds, unused_parameters
+from stanchion.program.program import Program
+from stanchion.program.roles import roles_of
+from stanchion.program.syntax import spelled
+
+UNTIED_KINDS = ("real", "vector", "row_vector", "matrix")
+
+
+def context_of(program: Program, data: Data) -> Context:
+    place = program.source.place
+    return Context(
+        namer=data.labels.element_names,
+        pointwise=roles_of(program).pointwise,
+        tied=[name for name, variable in program.variables.items() if variable.type.kind not in UNTIED_KINDS],
+        funnels=[
+            Funnel(scale, hierarchy.effect, place(hierarchy.statement.line), _non_centring(program, hierarchy))
+            for hierarchy in centred_hierarchies(program)
+            for scale in hierarchy.scales
+        ],
+        prior_scales=prior_scales(program, program.constants(data.values)),
+        magnitude=scales_of(program, data).width,
+        divergence_hint=" ".join(missing_bounds(program)[:1]),
+        known=[
+            Finding(
+                "improper",
+                name,
+                f"The posterior may be improper: {name} ({place(program.variables[name].statement.line)}) has no "
+                "prior, and no data bear on it.",
+                f"Give {name} a prior, or remove it.",
+            )
+            for name in unused_parameters(program)
+        ],
+    )
+
+
+def _non_centring(program: Program, hierarchy: Hierarchy) -> str:
+    if declaration := non_centred_declaration(program, hierarchy):
+        return f"The non-centred spelling is to declare, after {hierarchy.scales[-1]}: `{declaration}`"
+    effect, location, scale = hierarchy.effect, spelled(hierarchy.location), spelled(hierarchy.scale)
+    return (
+        f"The non-centred spelling is a parameter `{effect}_raw` with location 0 and scale 1, and the "
+        f"transformed parameter `{effect} = {location} + ({scale}) * {effect}_raw`."
+    )
+
+
+def gradient_cost(program: Program, data: Data) -> float:
+    """A rough guess at a gradient's microseconds, from sizes alone."""
+    rows = max((len(values) for values in data.arrays.values() if values.ndim), default=0)
+    return (
+        1
+        + 0.003 * math.sqrt(rows * data.size)
+        + 0.05 * longest_loop(program, program.constants(data.values)).iterations
+    )

@@ -1,0 +1,133 @@
+"""A whole job, from a program and its data to a result: survey, sample, diagnose and repair."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stanchion.core.errors import ProgramError
+from stanchion.core.monitor import Monitor
+from stanchion.core.parallel import serial_algebra
+from stanchion.core.run import Run
+from stanchion.diagnostics.findings import Diagnosis, Finding
+from stanchion.engines.embedded.loading import check_syntax
+from stanchion.engines.protocol import Engine
+from stanchion.engines.selection import choose_engine, open_density, open_engine
+from stanchion.inference.context import context_of
+from stanchion.inference.repair import Repair, reach_ess
+from stanchion.inference.request import Request
+from stanchion.inference.result import Result
+from stanchion.inference.sampler import Sampler
+from stanchion.inference.starts import scales_of
+from stanchion.program.data import Data
+from stanchion.program.hierarchy import non_centred
+from stanchion.program.layout import owner
+from stanchion.program.program import Program
+from stanchion.program.rewriting import omitting
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A program with its data, engine and seed. `omitted` variables are left out of the draws."""
+
+    program: Program
+    data: Data
+    engine: str
+    seed: int
+    omitted: tuple[str, ...] = ()
+
+    @contextmanager
+    def opened(self, monitor: Monitor, effects: tuple[str, ...] = ()) -> Iterator[Engine]:
+        program = omitting(self.program, self.omitted) if self.omitted else self.program
+        with (
+            serial_algebra,
+            open_engine(self.engine, non_centred(program, effects), self.data, self.seed, monitor) as engine,
+        ):
+            yield engine
+
+    def sample(self, request: Request, monitor: Monitor) -> Result:
+        with self.opened(monitor) as engine:
+            sampler = Sampler(engine, request, monitor)
+            result = sampler.surveyed() if request.survey else sampler.plain()
+            may_repair = request.survey and (request.draws is None or request.warmup is None)
+            if may_repair and (rescaled := self._non_centred(request, monitor, result)):
+                return self.tidied(rescaled)
+            return self.tidied(_finished(sampler, result) if request.survey or request.target_ess else result)
+
+    def _non_centred(self, request: Request, monitor: Monitor, centred: Result) -> Result | None:
+        """Sample a funnel's effects in units of their scale. The posterior is the same, and the funnel gone."""
+        funnels = [finding for finding in centred.diagnosis.findings if finding.kind == "funnel"]
+        scales = {str(finding.variable).partition("[")[0] for finding in funnels}
+        effects = tuple(dict.fromkeys(funnel.effect for funnel in centred.context.funnels if funnel.scale in scales))
+        if not effects or (program := non_centred(self.program, effects)) is self.program:
+            return None
+        try:
+            check_syntax(program)
+        except ProgramError:
+            return None
+        with self.opened(monitor, effects) as engine:
+            sampler = Sampler(engine, request, monitor, centred.unused_chain)
+            result = sampler.surveyed()
+            if result.smallest_ess < centred.smallest_ess:  # Strong data can make the centred form the better one.
+                return None
+            step = (
+                f"{funnels[0].evidence} Sampled {', '.join(effects)} non-centred, which leaves the posterior as it is."
+            )
+            evidence = Diagnosis(result.evidence.findings, (*result.evidence.notes, *funnels))
+            return _finished(sampler, result.updated(repairs=(step,), evidence=evidence, non_centred=effects))
+
+    def metropolis(self, options: Mapping[str, Any]) -> Result:
+        from stanchion.samplers import sample_density
+
+        magnitudes = scales_of(self.program, self.data).magnitudes
+        run = sample_density(
+            open_density(self.program, self.data, self.seed), seed=self.seed, magnitudes=magnitudes, **options
+        )
+        return Result(run, context_of(self.program, self.data))
+
+    def salvaged(self, run: Run) -> Result:
+        """The chains that finished, of a run that failed. They have not been repaired or weighed."""
+        evidence = "These are the chains that outlived a failure, and other modes may not have been sampled."
+        finding = Finding("missed_modes", None, evidence, "Sample again for an answer.")
+        return self.tidied(
+            Result(run, context_of(self.program, self.data), evidence=Diagnosis((finding,)), unused_chain=2**20)
+        )
+
+    def runnable(self) -> "Job":
+        """A fit made with CmdStan may be opened where there is only the embedded engine."""
+        return replace(self, engine=choose_engine("auto")) if self.engine == "cmdstan" else self
+
+    def extend(self, result: Result, draws: int, monitor: Monitor) -> Result:
+        if "engine" not in result.run.settings:
+            from stanchion.samplers import extend_density
+
+            later = extend_density(result.run, open_density(self.program, self.data, self.seed, monitor), draws)
+            return replace(result, run=result.run.followed_by(later))
+        with self.opened(monitor, result.non_centred) as engine:
+            return Sampler(engine, Request(result.run.chains), monitor, result.unused_chain).extended(result, draws)
+
+    def tidied(self, result: Result) -> Result:
+        """Put the variables in the order of their declarations, without those omitted."""
+        order = {name: position for position, name in enumerate(self.program.outputs) if name not in self.omitted}
+        names = sorted((name for name in result.run.draws if owner(name) in order), key=lambda name: order[owner(name)])
+        if names == list(result.run.draws):
+            return result
+
+        def tidy(run: Run) -> Run:
+            warmup = {name: run.warmup_draws[name] for name in names if run.warmup_draws}
+            parameters = tuple(name for name in names if name in run.parameters)
+            return replace(
+                run,
+                draws={name: run.draws[name] for name in names},
+                warmup_draws=warmup,
+                parameters=parameters,
+            )
+
+        return replace(result, run=tidy(result.run), modes=[replace(mode, run=tidy(mode.run)) for mode in result.modes])
+
+
+def _finished(sampler: Sampler, result: Result) -> Result:
+    request = sampler.request
+    if request.survey:
+        result = Repair(sampler).applied_to(result)
+    return reach_ess(sampler, result, request.target_ess) if request.target_ess else result

@@ -1,0 +1,123 @@
+"""A local maximum of the density, and the Gaussian that fits its surroundings."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.engines.protocol import StanDensity
+
+LARGEST_DIMENSION = 500
+# Newton's method has converged once it promises less gain in log density than this.
+NEGLIGIBLE_GAIN = 0.01
+GAUSSIAN_PROBES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """The Gaussian has mean `point` and covariance `root @ root.T`.
+
+    `misfit` is the mean square error of its gradient, relative to the gradient, at points drawn from it.
+    """
+
+    point: Array
+    log_density: float
+    root: Array
+    misfit: float = np.inf
+
+    @cached_property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.root)[1])
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation, less a constant. It only screens: weights come from draws."""
+        return self.log_density + self.log_volume
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return np.linalg.inv(self.root).T
+
+    def distances(self, points: Array) -> Array:
+        """Squared Mahalanobis distances."""
+        white = (points - self.point) @ self._whitening
+        return np.vecdot(white, white)
+
+
+def peak_near(density: StanDensity, point: Array, tolerance: float = NEGLIGIBLE_GAIN) -> Peak | None:
+    """Finish an optimisation with Newton's method, or return None if it is not heading for a maximum."""
+    steps = 1e-5 * np.maximum(np.abs(point) * 1e-2, 1)
+    root = np.diag(steps)
+    for _ in range(12 if density.dim <= 50 else 3):
+        values, gradients = density.gradient(np.vstack([point, point + root.T]))
+        if not np.isfinite(gradients).all():
+            return None
+        curvature = (gradients[0] - gradients[1:]) @ root
+        diagonal = np.diag(curvature)
+        if (diagonal == 0).any():  # Beside a kink, or below the precision of the gradient.
+            root = root * np.where(diagonal == 0, -30, 1)
+            continue
+        if (wider := _widened(root, curvature)) is None:
+            return None
+        pull = gradients[0] @ wider
+        gain = 0.0
+        if pull @ pull / 2 > tolerance:
+            trials = point + np.array([1, 0.5, 0.2, 0.03])[:, None] * (wider @ pull)
+            heights = density.log_density(trials)
+            gain = heights.max() - values[0]
+        if gain < tolerance:
+            return _fitted(density, Peak(point, float(values[0]), wider))
+        point, root = trials[heights.argmax()], wider * 1e-3
+    return None
+
+
+def _widened(root: Array, curvature: Array) -> Array | None:
+    """The root of the covariance, from the Hessian measured along the columns of `root`, if there is one."""
+    diagonal = np.diag(curvature)
+    if not (diagonal > 0).all():
+        return None
+    scale = diagonal**-0.5
+    try:
+        factor = np.linalg.cholesky((curvature + curvature.T) / 2 * scale * scale[:, None])
+    except np.linalg.LinAlgError:
+        return None
+    return (root * scale) @ np.linalg.inv(factor).T if np.diag(factor).min() > 1e-7 else None
+
+
+def _fitted(density: StanDensity, peak: Peak) -> Peak | None:
+    """Measure the curvature again over one standard deviation, which corrects it at a kink or a flat top."""
+    dim = density.dim
+    for _ in range(6 if dim <= 50 else 0):
+        values, gradients = density.gradient(np.vstack([peak.point + peak.root.T, peak.point - peak.root.T]))
+        if values.max() > peak.log_density + 1:
+            return None  # A ripple on a slope.
+        if not np.isfinite(gradients).all():
+            blocked = ~np.isfinite(gradients).all(axis=1).reshape(2, dim).all(axis=0)
+            peak = replace(peak, root=peak.root * np.where(blocked, 0.25, 1))
+            continue
+        drops = peak.log_density - (values[:dim] + values[dim:]) / 2
+        if ((drops > 0.3) & (drops < 0.8)).all():
+            break
+        peak = replace(peak, root=peak.root * (2 * np.clip(drops, 1e-4, 1e4)) ** -0.35)
+    probes = np.random.default_rng(0).standard_normal((GAUSSIAN_PROBES // 2, dim))
+    probes = np.vstack([probes, -probes])
+    with np.errstate(all="ignore"):
+        errors = density.gradient(peak.point + probes @ peak.root.T)[1] @ peak.root + probes
+        return replace(peak, misfit=float(np.nan_to_num(np.square(errors).sum() / np.square(probes).sum(), nan=np.inf)))
+
+
+def peak_of_draws(points: Array, log_densities: Array) -> Peak:
+    """The Gaussian that fits (n, dim) draws, for a mode that has no finite maximum."""
+    count, dim = points.shape
+    covariance = np.atleast_2d(np.cov(points.T))
+    shrinkage = dim / (dim + count)
+    variances = np.diag(covariance) + 1e-12 * (1e-12 + points.mean(axis=0) ** 2) * (np.diag(covariance) == 0)
+    root = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * np.diag(variances))
+    return Peak(points.mean(axis=0), float(log_densities.mean()) + dim / 2, root)
+
+
+def with_mass(peaks: list[Peak]) -> list[Peak]:
+    """The peaks that may hold mass, heaviest first, with a wide margin for the error in Laplace's estimate."""
+    ordered = sorted(peaks, key=lambda peak: -peak.log_mass)
+    return [peak for peak in ordered if peak.log_mass > ordered[0].log_mass - 13 - len(peak.point) / 2]

@@ -1,0 +1,157 @@
+"""The survey: optimise from starts at many scales, merge the optima, and measure the curvature at each."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, peak_near, with_mass
+from stanchion.inference.starts import Terrain
+
+FIRST_ITERATIONS, FULL_ITERATIONS, LONG_ITERATIONS = 10, 150, 1000
+MOST_PEAKS = 32
+# A clock may only abort. The survey gets the time of this many gradients, about that of the sampling itself.
+PATIENCE_GRADIENTS, PATIENCE_SECONDS = 40_000, 5.0
+ALONG_SEGMENT = np.array([0.03, 0.12, 0.3, 0.5, 0.75, 0.93])
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What a search found.
+
+    Attributes:
+        peaks: The maxima that may hold mass, heaviest first.
+        optima: How many distinct maxima were measured, those without mass included.
+        unbounded: The density rises above every maximum somewhere, as it does in the neck of a funnel.
+        usable: Points at which the density is finite, best first.
+        complete: The search was not cut short by the clock.
+    """
+
+    peaks: list[Peak]
+    optima: int
+    starts: int
+    unbounded: bool
+    usable: Array
+    complete: bool
+
+
+@dataclass(frozen=True)
+class Effort:
+    scattered: int
+    scanned: int
+    finished: int
+
+
+def effort_for(terrain: Terrain) -> Effort:
+    """Starts cost more, and are less likely to land near a hidden mode, in many dimensions."""
+    dim = terrain.density.dim
+    if dim > 50 or not terrain.density.in_process:
+        return Effort(scattered=8, scanned=240 if terrain.density.in_process else 100, finished=2)
+    return Effort(scattered=24, scanned=400, finished=8)
+
+
+def survey(terrain: Terrain, given_starts: Array | None = None) -> Survey:
+    density = terrain.density
+    near = terrain.rng.uniform(-2, 2, (4, density.dim))
+    density.gradient(near[:1])  # The first call of a density sets up its workspace.
+    started = time.monotonic()
+    heights = density.gradient(near)[0]
+    patience = PATIENCE_GRADIENTS * (time.monotonic() - started) / len(near) if density.in_process else 0
+    density.deadline = deadline = started + max(PATIENCE_SECONDS, patience)
+    try:
+        with np.errstate(all="ignore"):
+            search = _Search(terrain)
+            search.run(near[np.argsort(-heights)], given_starts)
+    finally:
+        density.deadline = None
+    peaks = with_mass(search.peaks)
+    unbounded = search.highest_stray > max((peak.log_density for peak in peaks), default=-np.inf) + 1
+    complete = time.monotonic() < deadline
+    return Survey(peaks, len(search.peaks), search.starts, unbounded, search.usable, complete)
+
+
+class _Search:
+    def __init__(self, terrain: Terrain) -> None:
+        self.terrain, self.density, self.effort = terrain, terrain.density, effort_for(terrain)
+        self.peaks: list[Peak] = []
+        self.highest_stray = -np.inf
+        self.starts = 0
+        self.usable = np.empty((0, self.density.dim))
+
+    def run(self, near: Array, given: Array | None) -> None:
+        density = self.density
+        if density.dim > LARGEST_DIMENSION:
+            return
+        self._finish(self._finite(near[:2])[0])
+        wide = [near[2:], self.terrain.scattered(self.effort.scattered), *([] if given is None else [given])]
+        scanned: list[Peak] = []
+        for _ in range(4):  # A new mode brings new lines to look along, and makes others likelier.
+            fresh = [peak for peak in with_mass(self.peaks)[:4] if peak not in scanned]
+            for peak in fresh:
+                wide.append(self.terrain.bumps(peak.point, np.linalg.norm(peak.root, axis=1), self.effort.scanned)[0])
+            if not self.peaks and not scanned and not len(self.usable):
+                wide.append(self.terrain.bumps(near[0], np.full(density.dim, 0.1), self.effort.scanned)[0])
+            if scanned and fresh:
+                wide.append(self.terrain.scattered(2 * self.effort.scattered))
+            scanned += fresh
+            if not wide or len(self.peaks) >= MOST_PEAKS:
+                return
+            self._climb(np.vstack(wide))
+            wide = []
+
+    def _finite(self, points: Array) -> tuple[Array, Array]:
+        self.starts += len(points)
+        heights = self.density.log_density(points)
+        order = np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]
+        if not len(self.usable):
+            self.usable = points[order]
+        return points[order], heights[order]
+
+    def _climb(self, starts: Array) -> None:
+        """Take a few steps from every start, and finish only those not already on the slope of a known peak."""
+        points = self.density.maximise(self._finite(starts)[0], FIRST_ITERATIONS)
+        heights = self.density.log_density(points)
+        order = np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]
+        points, heights = points[order], heights[order]
+        fruitless, known = 0, 0
+        while len(points) and fruitless < self.effort.finished and len(self.peaks) < MOST_PEAKS:
+            for peak in self.peaks[known:]:
+                apart = ~self._on_slope(peak, points, heights)
+                points, heights = points[apart], heights[apart]
+            known = len(self.peaks)
+            self._finish(points[:2])
+            fruitless += 2 * (len(self.peaks) == known)
+            points, heights = points[2:], heights[2:]
+
+    def _on_slope(self, peak: Peak, points: Array, heights: Array) -> Array:
+        """Whether the density rises all the way along the straight line from each point to the peak."""
+        on_slope = peak.distances(points) < 1
+        unsure = np.flatnonzero(~on_slope & (heights < peak.log_density))
+        between = points[unsure, None] + ALONG_SEGMENT[:, None] * (peak.point - points[unsure, None])
+        profile = self.density.log_density(between.reshape(-1, self.density.dim)).reshape(-1, len(ALONG_SEGMENT))
+        profile = np.column_stack([heights[unsure], profile, np.full(len(unsure), peak.log_density + 0.1)])
+        on_slope[unsure] = (np.diff(profile) > 0).all(axis=1)
+        return on_slope
+
+    def _finish(self, starts: Array) -> None:
+        density = self.density
+        ends = density.maximise(starts, FULL_ITERATIONS)
+        heights = density.log_density(ends)
+        for row in np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]:
+            point, height = ends[row], heights[row]
+            if any(peak.distances(point) < 1 for peak in self.peaks):
+                continue
+            # No difference in width that is seen in practice makes up for this much height.
+            if height < max((peak.log_density for peak in self.peaks), default=-np.inf) - 25 - 6 * density.dim:
+                continue
+            if not self.peaks and height < self.highest_stray + 1 and density.dim > 50:
+                continue
+            peak = peak_near(density, point)
+            if not peak and density.dim <= 50:
+                point = density.maximise(point[None], LONG_ITERATIONS)[0]
+                peak = peak_near(density, point)
+            if not peak:
+                self.highest_stray = max(self.highest_stray, height)
+            elif not any(known.distances(peak.point) < 1 and peak.distances(known.point) < 9 for known in self.peaks):
+                self.peaks.append(peak)
