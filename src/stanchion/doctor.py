@@ -1,0 +1,40 @@
+"""Trying each engine on a posterior whose answer is known."""
+
+import platform
+from collections.abc import Callable
+
+import stanchion
+from stanchion.core.errors import StanchionError
+from stanchion.engines.cmdstan.cache import cache_folder
+from stanchion.engines.cmdstan.toolchain import REMEDY, find_toolchain
+from stanchion.model import Model
+
+DATA = {"successes": 9, "trials": 10, "prior_alpha": 2, "prior_beta": 2}
+EXACT_MEAN = 11 / 14
+
+
+def examine(say: Callable[[str], None]) -> bool:
+    """Report on this installation, and return whether all that is installed works."""
+    say(f"Stanchion {stanchion.__version__} on Python {platform.python_version()}, {platform.platform()}")
+    say(f"Cache: {cache_folder()}")
+    healthy = True
+    for engine in ("embedded", "cmdstan"):
+        try:
+            if engine == "cmdstan":
+                if not (toolchain := find_toolchain()):
+                    say(f"cmdstan: not installed, so the embedded engine is used. {REMEDY}.")
+                    continue
+                say(f"CmdStan: {toolchain.cmdstan}")
+                toolchain.make(toolchain.build_environment())  # A cached build would hide a lost compiler.
+            fit = Model.builtin("beta_binomial", engine).sample(DATA, seed=1)
+        except StanchionError as error:
+            say(f"{engine}: BROKEN. {error}")
+            healthy = False
+            continue
+        mean = fit.expect(lambda draws: draws["pi"])
+        right = abs(mean.value - EXACT_MEAN) < 5 * mean.mcse
+        healthy &= right
+        say(
+            f"{engine}: {'ok' if right else 'WRONG'} ({fit.settings['engine_version']}; mean {mean.value:.3f}, exactly {EXACT_MEAN:.3f})"
+        )
+    return healthy

@@ -1,0 +1,202 @@
+"""A fit: draws with their history. Each method only delegates."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from stanchion.core.errors import FitWarning, InputError, UnsupportedError, whole_number
+from stanchion.core.estimate import Estimate
+from stanchion.core.files import PathLike
+from stanchion.core.monitor import Monitor
+from stanchion.core.run import Run, settled_seed
+from stanchion.diagnostics.findings import Diagnosis
+from stanchion.draws import Draws, Prediction
+from stanchion.inference.expectation import expectation
+from stanchion.inference.job import Job
+from stanchion.inference.result import Result
+from stanchion.reporting.record import Names, Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from stanchion.reporting.plots import Plots
+
+type Resume = Callable[[Run, int], Run]
+
+
+class Fit(Draws):
+    """Posterior draws from any of the samplers. `fit["theta"]` is a read-only (chain, draw, *shape) array."""
+
+    def __init__(self, record: Record, resume: Resume | None = None) -> None:
+        """`resume` continues the chains of a Python density, which a record cannot hold."""
+        super().__init__(record.result.run.draws, record.labels)
+        self._record, self._resume = record, resume
+
+    @property
+    def _result(self) -> Result:
+        return self._record.result
+
+    @property
+    def chains(self) -> int:
+        return self._result.run.chains
+
+    @property
+    def draws(self) -> int:
+        """Draws kept in each chain."""
+        return self._result.run.length
+
+    @property
+    def engine(self) -> str:
+        """ "cmdstan", "embedded", or "numpy" for the samplers written in it."""
+        return self.settings.get("engine", "numpy")
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """How the draws were made: the sampler, its warm-up, thinning and the rest."""
+        return MappingProxyType(self._result.run.settings)
+
+    @property
+    def stats(self) -> Mapping[str, Any]:
+        """The sampler's statistics for each draw, such as "lp" and "diverging", as (chain, draw)."""
+        return MappingProxyType(self._result.run.stats)
+
+    @property
+    def search(self) -> Mapping[str, Any] | None:
+        """How wide the survey's search for modes was, or None if there was none."""
+        return self._result.search
+
+    @property
+    def repairs(self) -> tuple[str, ...]:
+        """What was done after the first run, in order."""
+        return self._result.repairs
+
+    @property
+    def modes(self) -> "pd.DataFrame":
+        """A row for each mode, heaviest first: its weight, the weight's error and its location."""
+        from stanchion.reporting.tables import modes_of
+
+        return modes_of(self._record)
+
+    @property
+    def plot(self) -> "Plots":
+        from stanchion.reporting.plots import Plots
+
+        return Plots(self._record)
+
+    def summary(self, names: Names = None, *, probability: float = 0.9) -> "pd.DataFrame":
+        """Mean, sd, quantiles, MCSE, ESS and R-hat. Log likelihoods and replicates appear only if named."""
+        from stanchion.reporting.tables import summary_of
+
+        return summary_of(self._record, names, probability)
+
+    def intervals(self, name: str, probability: float = 0.9) -> list[tuple[float, float]]:
+        """The central interval of a scalar or an element or, if its modes lie apart, one for each."""
+        from stanchion.reporting.tables import intervals
+
+        if getattr(values := self[name], "ndim", 0) != 2:
+            raise InputError(f"{name} has several elements. Name one, such as {name}[1].")
+        return intervals(self._result, values, probability)
+
+    def diagnose(self) -> Diagnosis:
+        return self._result.diagnosis
+
+    def expect(self, function: Callable[[Any], Any], *, mcse: float | None = None) -> Estimate:
+        """The posterior mean of `function(draws)`, which gives a number or a truth value for each draw.
+
+        With `mcse`, copies of the chains are continued until the error is that small.
+        """
+        return expectation(
+            self._result, lambda result: function(Draws(result.run.draws, self._labels)), mcse, self._longer
+        )
+
+    def extend(self, draws: int, *, progress: bool | None = None, timeout: float | None = None) -> "Fit":
+        """A new fit with `draws` more in each chain, continued without a new warm-up."""
+        with Monitor(progress, timeout) as monitor:
+            longer = self._longer(self._result, whole_number("draws", draws, 1), monitor)
+        return announced(Fit(replace(self._record, result=longer), self._resume))
+
+    def _longer(self, result: Result, draws: int, monitor: Monitor | None = None) -> Result:
+        if self._resume:
+            return replace(result, run=result.run.followed_by(self._resume(result.run, draws)))
+        return self._job("extended").extend(result, draws, monitor or Monitor())
+
+    def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
+        """Run generated quantities again, with `new_data` laid over the fit's data."""
+        from stanchion.inference.prediction import predict
+
+        seed = (self.seed + 1) % 2**32 if seed is None else settled_seed(seed)
+        with Monitor(progress=None) as monitor:
+            return Prediction(
+                *predict(self._job("used to predict"), self._result.run, new_data, constants, seed, monitor)
+            )
+
+    def _job(self, purpose: str) -> Job:
+        if not self._record.job:
+            raise UnsupportedError(f"This fit has draws but no Stan program or density, so it cannot be {purpose}.")
+        return self._record.job.runnable()
+
+    def loo(self, log_lik: str | None = None) -> Any:
+        """ArviZ's Pareto-smoothed leave-one-out cross-validation."""
+        from stanchion.reporting.comparison import loo
+
+        return loo(self._record, log_lik)
+
+    def to_arviz(self) -> "xr.DataTree":
+        from stanchion.reporting.tree import to_tree
+
+        return to_tree(self._record)
+
+    def save(self, path: PathLike) -> Path:
+        """Write one netCDF file, which `stanchion.load` and ArviZ both open."""
+        from stanchion.reporting import storage
+
+        storage.save(self._record, path)
+        return Path(path)
+
+    def report(self, path: PathLike) -> Path:
+        """Write one self-contained HTML page."""
+        from stanchion.reporting.report import write_report
+
+        write_report(path, self._record)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        from stanchion.reporting.overview import overview
+
+        return overview(self._record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._record,)
+
+
+def announced(fit: Fit) -> Fit:
+    """Warn, once and at the user's own line, if a new fit is not ok."""
+    if findings := fit.diagnose().findings:
+        more = f" ({len(findings) - 1} more: see fit.diagnose())" if findings[1:] else ""
+        message = f"This fit is not ok. {findings[0]}{more}"
+        warnings.warn(message, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    return fit
+
+
+def load(path: PathLike) -> Fit:
+    """Open a file that `fit.save` wrote. Nothing in the file is run."""
+    from stanchion.reporting import storage
+
+    return Fit(storage.load(path))
+
+
+def compare(fits: Mapping[str, Fit], *, log_lik: str | None = None) -> "pd.DataFrame":
+    """Rank fits to the same observations by leave-one-out cross-validation."""
+    from stanchion.reporting import comparison
+
+    if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
+        raise InputError('compare takes a mapping from names to fits, such as {"pooled": a, "partial": b}.')
+    return comparison.compare({name: fit._record for name, fit in fits.items()}, log_lik)

@@ -1,0 +1,152 @@
+"""A Stan program, ready to be fitted."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from stanchion.core.density import Density
+from stanchion.core.errors import InputError, unknown_name, whole_number
+from stanchion.core.files import PathLike
+from stanchion.core.monitor import Monitor
+from stanchion.core.run import settled_seed
+from stanchion.draws import Laplace
+from stanchion.engines.protocol import ChainError
+from stanchion.engines.selection import choose_engine, compile_program, open_density
+from stanchion.fit import Fit, announced
+from stanchion.inference.job import Job
+from stanchion.inference.laplace import approximate
+from stanchion.inference.request import Request, checked_inits
+from stanchion.inference.starts import scales_of
+from stanchion.program.builtins import builtin_source
+from stanchion.program.data import bind
+from stanchion.program.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
+from stanchion.program.source import Source
+from stanchion.reporting.record import Record
+
+if TYPE_CHECKING:
+    from stanchion.exact.quadrature import Quadrature
+
+
+class Binding(TypedDict, total=False):
+    """How data meet the program's declarations. docs/data.md describes each option."""
+
+    constants: Any
+    coords: Mapping[str, Any]
+    dims: Mapping[str, Any]
+    allow_nan: bool
+
+
+class Model:
+    """A Stan program. `engine` is "cmdstan", "embedded", or "auto" for CmdStan if it is installed."""
+
+    def __init__(self, path: PathLike, engine: str = "auto", *, include_paths: Sequence[PathLike] = ()) -> None:
+        if isinstance(path, str) and ("\n" in path or ";" in path) and "{" in path:
+            raise InputError("Model takes the path of a .stan file. For program text, use Model.from_code.")
+        self._compile(Source.from_file(path, _folders(include_paths)), engine)
+
+    @classmethod
+    def from_code(cls, code: str, engine: str = "auto", *, include_paths: Sequence[PathLike] = ()) -> Self:
+        """Includes are looked for in `include_paths`, then in the working directory."""
+        return cls.__new__(cls)._compile(Source.from_text(code, "program", [*_folders(include_paths), "."]), engine)
+
+    @classmethod
+    def builtin(cls, name: str, engine: str = "auto") -> Self:
+        """One of "beta_binomial", "normal_normal", "bimodal_prior" and "gamma_poisson"."""
+        return cls.__new__(cls)._compile(builtin_source(name), engine)
+
+    def _compile(self, source: Source, engine: str) -> Self:
+        self.engine = choose_engine(engine)
+        self._program = read_program(source)
+        with Monitor(progress=None) as monitor:
+            executable = compile_program(self.engine, self._program, monitor)
+        self.executable = Path(executable) if executable else None
+        return self
+
+    @property
+    def code(self) -> str:
+        """The program's text, with its includes in place."""
+        return self._program.source.text
+
+    def __repr__(self) -> str:
+        return f"<Model {self._program.source.name} on the {self.engine} engine>"
+
+    def _job(self, data: Any, seed: int | None, binding: Mapping[str, Any]) -> Job:
+        for option in binding.keys() - Binding.__annotations__.keys():
+            raise unknown_name("option", option, [*Binding.__annotations__, *Request.__annotations__, "seed", "omit"])
+        return Job(self._program, bind(self._program, data, **binding), self.engine, settled_seed(seed))
+
+    def sample(
+        self,
+        data: Any = None,
+        *,
+        seed: int | None = None,
+        chains: int = 4,
+        draws: int | None = None,
+        warmup: int | None = None,
+        thin: int = 1,
+        inits: Any = None,
+        target_accept: float | None = None,
+        max_depth: int = 10,
+        save_warmup: bool = False,
+        target_ess: float | None = None,
+        survey: bool = True,
+        omit: str | Iterable[str] = (),
+        progress: bool | None = None,
+        timeout: float | None = None,
+        **binding: Unpack[Binding],
+    ) -> Fit:
+        """Survey the posterior, sample it with NUTS, and repair the run if it fails its diagnosis.
+
+        `data` is a mapping, a DataFrame, or the path of a JSON or CSV file. Settings that are given are
+        honoured exactly, and `survey=False` gives plain Stan. docs/sampling.md describes each option.
+        """
+        with Monitor(progress, timeout) as monitor:
+            request = Request(chains, draws, warmup, thin, target_accept, max_depth, save_warmup, target_ess, survey)
+            job = replace(self._job(data, seed, binding), omitted=self._omitted(omit))
+            request.inits = checked_inits(job.program, job.data, inits, request.chains)
+            try:
+                result = job.sample(request, monitor)
+            except ChainError as error:
+                error.fit = error.run and Fit(Record(job.salvaged(error.run), job))
+                raise
+        return announced(Fit(Record(result, job)))
+
+    def _omitted(self, omit: str | Iterable[str]) -> tuple[str, ...]:
+        names = (omit,) if isinstance(omit, str) else tuple(omit)
+        derived = self._program.names(TRANSFORMED_PARAMETERS, GENERATED)
+        for name in (name for name in names if name not in derived):
+            raise unknown_name("transformed parameter or generated quantity", name, derived)
+        return names
+
+    def metropolis(self, data: Any = None, *, seed: int | None = None, **options: Any) -> Fit:
+        """Sample the parameters with the numpy Metropolis sampler. docs/samplers.md describes the options."""
+        binding = {name: options.pop(name) for name in Binding.__annotations__ if name in options}
+        job = self._job(data, seed, binding)
+        return announced(Fit(Record(job.metropolis(options), job)))
+
+    def laplace(
+        self, data: Any = None, *, draws: int = 4000, seed: int | None = None, **binding: Unpack[Binding]
+    ) -> Laplace:
+        """The posterior mode and a Gaussian approximation, for a quick look."""
+        job = self._job(data, seed, binding)
+        return Laplace(approximate(job, whole_number("draws", draws, 1, 10_000_000)), job.data.labels)
+
+    def density(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> Density:
+        """The log density on Stan's unconstrained scale, Jacobian included, for batches of points."""
+        job = self._job(data, seed, binding)
+        return open_density(job.program, job.data, job.seed)
+
+    def quadrature(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> "Quadrature":
+        """The posterior of one or two parameters by deterministic integration. `seed` serves transformed data."""
+        from stanchion.exact.quadrature import quadrature
+
+        job = self._job(data, seed, binding)
+        return quadrature(
+            open_density(job.program, job.data, job.seed),
+            magnitudes=scales_of(job.program, job.data).magnitudes,
+        )
+
+
+def _folders(include_paths: Any) -> list[PathLike]:
+    return [include_paths] if isinstance(include_paths, str | Path) else list(include_paths)

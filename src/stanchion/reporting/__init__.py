@@ -1,0 +1,1 @@
+"""Tables, the ArviZ tree, storage, plots and HTML, from finished draws."""

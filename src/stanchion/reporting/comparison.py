@@ -1,0 +1,66 @@
+"""Leave-one-out cross-validation and model comparison, by ArviZ, with the guard that it lacks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError, listing, unknown_name
+from stanchion.reporting.record import Record
+from stanchion.reporting.tree import to_tree
+
+
+def _log_likelihood(record: Record, name: str | None) -> str:
+    present = [found for found in record.roles.log_likelihoods if found in record.result.run.draws]
+    if not present:
+        raise InputError("Cross-validation needs `log_lik`, one value for each observation, in generated quantities.")
+    if name is None and len(present) > 1 and "log_lik" not in present:
+        raise InputError(f"There are several log likelihoods: {listing(present)}. Choose one with log_lik=.")
+    name = name or ("log_lik" if "log_lik" in present else present[0])
+    if name not in present:
+        raise unknown_name("log likelihood", name, present)
+    if not (values := record.result.run.draws[name]).size or not np.isfinite(values).all():
+        raise InputError(f"{name} must hold finite values for at least one observation.")
+    return name
+
+
+def loo(record: Record, log_lik: str | None) -> Any:
+    from arviz_stats.loo import loo as leave_one_out
+
+    name, result = _log_likelihood(record, log_lik), record.result
+    # ArviZ would work this out slowly, and for several modes without the error of their weights.
+    efficiency = np.nanmean(result.measured.ess_bulk) / (result.run.chains * result.run.length)
+    return leave_one_out(to_tree(record), pointwise=True, var_name=name, reff=float(efficiency))
+
+
+def _observations(record: Record, count: int) -> dict[str, Array]:
+    """The data that the log likelihood scores, as nearly as the program's text tells."""
+    assert record.job
+    arrays = record.job.data.arrays
+    observed = {name: arrays[name] for name in record.job.program.observed if name in arrays}
+    pointwise = {name: x for name, x in (observed or arrays).items() if x.ndim and count in (x.size, len(x))}
+    return pointwise or observed
+
+
+def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
+    from arviz_stats.loo import compare as rank
+
+    if len(records) < 2:
+        raise InputError("compare needs at least two fits, as {name: fit}.")
+    counts = {
+        name: record.result.run.draws[_log_likelihood(record, log_lik)][0, 0].size for name, record in records.items()
+    }
+    (first, ours), *others = ((name, _observations(record, counts[name])) for name, record in records.items())
+    for name, theirs in others:
+        refusal = f"{first!r} and {name!r} were fitted to different observations"
+        if counts[name] != counts[first]:
+            raise InputError(f"{refusal}: {counts[first]:,} and {counts[name]:,} of them.")
+        shared = [key for key in ours if key in theirs]
+        pairs = [(ours[k], theirs[k]) for k in shared] or [(x, y) for x in ours.values() for y in theirs.values()]
+        equal = [np.array_equal(x.ravel(), y.ravel(), equal_nan=True) for x, y in pairs]
+        if pairs and not (all if shared else any)(equal):
+            raise InputError(
+                f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores cannot be compared."
+            )
+    return rank({name: loo(record, log_lik) for name, record in records.items()}, round_to="none")

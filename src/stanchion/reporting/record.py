@@ -1,0 +1,82 @@
+"""Everything that is known about a fit, as the reporting layer sees it."""
+
+import math
+import platform
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from stanchion.core.arrays import Array, element_names
+from stanchion.core.errors import unknown_name
+from stanchion.inference.job import Job
+from stanchion.inference.result import Result
+from stanchion.program.labels import Labels
+from stanchion.program.layout import owner
+from stanchion.program.roles import Roles, roles_of
+
+LIBRARIES = ("stanchion", "stanli", "cmdstanpy", "numpy", "scipy", "pandas", "xarray", "arviz")
+
+type Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`job` is None for a Python density. `saved_versions` are those under which a loaded fit was made."""
+
+    result: Result
+    job: Job | None = None
+    saved_versions: Mapping[str, str] | None = None
+
+    @property
+    def labels(self) -> Labels:
+        return self.job.data.labels if self.job else Labels()
+
+    @property
+    def roles(self) -> Roles:
+        return roles_of(self.job.program) if self.job else Roles([], {})
+
+    @property
+    def versions(self) -> Mapping[str, str]:
+        return self.saved_versions or _installed_versions()
+
+    @property
+    def usual_variables(self) -> list[str]:
+        """Parameters first, then derived variables, without log likelihoods and replicates."""
+        run = self.result.run
+        return [name for name in run.draws if name not in self.roles.pointwise] or list(run.draws)
+
+    def selected(self, names: Names = None) -> dict[str, Array]:
+        return select(self.result.run.draws, self.labels, self.usual_variables if names is None else names)
+
+
+@cache
+def _installed_versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"python": platform.python_version(), "platform": platform.platform()} | {n: version(n) for n in LIBRARIES}
+
+
+def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> dict[str, Array]:
+    """Whole variables ("theta") and single elements ("theta[2]" or "theta[AITKIN]"), each as (chain, draw, ...)."""
+    chosen: dict[str, Array] = {}
+    for name in [names] if isinstance(names, str) else names:
+        base = str(name).partition("[")[0]
+        if parts := [part for part in draws if name in (part, owner(part))]:
+            chosen |= {part: draws[part] for part in parts}
+        elif base in draws:
+            shape = draws[base].shape[2:]
+            elements = labels.element_names(base, shape)
+            numbered = element_names(base, shape)
+            if name not in elements and name.replace(" ", "") not in numbered:
+                raise unknown_name("element", name, elements)
+            position = elements.index(name) if name in elements else numbered.index(name.replace(" ", ""))
+            chosen[elements[position]] = draws[base][(..., *map(int, np.unravel_index(position, shape)))]
+        else:
+            raise unknown_name("variable", name, draws)
+    return chosen
+
+
+def width(draws: Mapping[str, Array]) -> int:
+    return sum(math.prod(values.shape[2:]) for values in draws.values())

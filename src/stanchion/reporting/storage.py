@@ -1,0 +1,177 @@
+"""A fit as one netCDF file. docs/saving.md describes the format.
+
+ArviZ's groups hold the draws. The group "stanchion" holds a JSON manifest with all else, and the arrays to
+which it points. Reading builds plain values from these and runs nothing.
+"""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError, StanchionError
+from stanchion.core.files import PathLike, replacing
+from stanchion.core.run import Run
+from stanchion.diagnostics.diagnosis import Context
+from stanchion.diagnostics.findings import Diagnosis, Finding
+from stanchion.inference.context import context_of
+from stanchion.inference.job import Job
+from stanchion.inference.modes import Mode
+from stanchion.inference.peaks import Peak
+from stanchion.inference.result import Result
+from stanchion.program.coding import Factor
+from stanchion.program.data import Data, checked_values
+from stanchion.program.labels import Labels
+from stanchion.program.program import read_program
+from stanchion.program.source import Source
+from stanchion.program.supplied import Supplied
+from stanchion.reporting.record import Record
+from stanchion.reporting.tree import placements, to_tree
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE, OWN_GROUP, ARRAY = "stanchion_format", "stanchion", "$array"
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+PLAIN_HISTORY = ("search", "repairs", "non_centred", "unused_chain", "locations")
+
+
+def save(record: Record, path: PathLike) -> None:
+    tree, run = to_tree(record), record.result.run
+    known: dict[int, str] = {}
+    for prefix, draws in (("", run.draws), ("warmup_", run.warmup_draws)):
+        known |= {
+            id(draws[name]): f"{prefix}{group}/{as_}" for name, (group, as_) in placements(record).items() if draws
+        }
+    own: dict[str, Any] = {}
+
+    def reference(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if value.size and id(value) not in known:
+            stored = value[..., None].view(float) if value.dtype.kind == "c" else value
+            name = f"array{len(own)}"
+            own[name] = ([f"{name}_{axis}" for axis in range(stored.ndim)], stored)
+            known[id(value)] = f"{OWN_GROUP}/{name}"
+        return {
+            ARRAY: known.get(id(value)),
+            "shape": value.shape,
+            "type": value.dtype.name,
+            "crc32": _checksum(value),
+        }
+
+    manifest = json.dumps(_manifest(record), default=reference).encode()
+    own["manifest"] = (["manifest_byte"], np.frombuffer(manifest, np.uint8), {"crc32": zlib.crc32(manifest)})
+    tree[OWN_GROUP] = xr.Dataset(own)
+    tree.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
+    # HDF5 does not recover cleanly from a full disk, so it writes to memory.
+    content = tree.to_netcdf(engine="h5netcdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _checksum(array: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data) if array.size else 0
+
+
+def _shallow(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+def _manifest(record: Record) -> dict[str, Any]:
+    result, job = record.result, record.job
+    return {
+        "versions": record.versions,
+        "run": _shallow(result.run),
+        "modes": [_shallow(mode) | {"run": _shallow(mode.run), "peak": _shallow(mode.peak)} for mode in result.modes],
+        "peak": result.peak and _shallow(result.peak),
+        "evidence": asdict(result.evidence),
+        **{name: getattr(result, name) for name in PLAIN_HISTORY},
+        "job": job and {
+            "source": asdict(job.program.source), "engine": job.engine, "seed": job.seed, "omitted": job.omitted,
+            "data": job.data.values, "labels": _shallow(job.data.labels),
+            "factors": {size: asdict(factor) for size, factor in job.data.factors.items()},
+        },
+    }  # fmt: skip
+
+
+def load(path: PathLike) -> Record:
+    path = Path(path).expanduser()
+    try:
+        with path.open("rb") as file:
+            signature = file.read(len(HDF5_SIGNATURE))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if signature != HDF5_SIGNATURE:
+        raise InputError(f"{path} is not a saved fit: it is {'not a netCDF-4 file' if signature else 'empty'}.")
+    try:
+        with xr.open_datatree(
+            path, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="sort"
+        ) as tree:
+            version = tree.attrs.get(VERSION_ATTRIBUTE)
+            if version is None:
+                raise InputError(
+                    f"{path} was not saved by Stanchion. If ArviZ wrote it, open it with arviz.from_netcdf."
+                )
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {version}, newer than this release's {FORMAT_VERSION}. Upgrade Stanchion."
+                )
+            manifest: Any = tree[OWN_GROUP]["manifest"]
+            if zlib.crc32(manifest.values.tobytes()) != manifest.attrs["crc32"]:
+                raise ValueError("its manifest fails its checksum")
+            return _record(json.loads(manifest.values.tobytes(), object_hook=lambda entry: _dereferenced(tree, entry)))
+    except StanchionError:
+        raise
+    except Exception as error:  # HDF5 reports damage as almost any kind of error.
+        raise InputError(f"{path} is truncated or damaged: {str(error).strip()[:200]}") from None
+
+
+def _dereferenced(tree: xr.DataTree, entry: dict[str, Any]) -> Any:
+    if ARRAY not in entry:
+        return entry
+    if entry[ARRAY] is None:
+        return np.empty(entry["shape"], entry["type"])
+    stored = np.array(tree[entry[ARRAY]].values, copy=None, order="C")
+    array = (stored.view(complex) if entry["type"].startswith("complex") else stored).reshape(entry["shape"])
+    if _checksum(array) != entry["crc32"]:
+        raise ValueError(f"{entry[ARRAY]} fails its checksum")
+    return array
+
+
+def _run(saved: Mapping[str, Any]) -> Run:
+    return Run(**{**saved, "parameters": tuple(saved["parameters"])})
+
+
+def _record(saved: Mapping[str, Any]) -> Record:
+    job = saved["job"] and _job(saved["job"])
+    history: dict[str, Any] = {
+        name: tuple(saved[name]) if isinstance(saved[name], list) else saved[name] for name in PLAIN_HISTORY
+    }
+    result = Result(
+        _run(saved["run"]),
+        context_of(job.program, job.data) if job else Context(),
+        [Mode(**mode | {"run": _run(mode["run"]), "peak": Peak(**mode["peak"])}) for mode in saved["modes"]],
+        saved["peak"] and Peak(**saved["peak"]),
+        evidence=Diagnosis(**{kind: tuple(Finding(**x) for x in found) for kind, found in saved["evidence"].items()}),
+        **history,
+    )
+    return Record(result, job, saved["versions"])
+
+
+def _job(saved: Mapping[str, Any]) -> Job:
+    source = saved["source"]
+    program = read_program(Source(source["name"], source["text"], tuple(map(tuple, source["origins"]))))
+    values = checked_values(program, Supplied(saved["data"]), allow_nan=True)
+    factors = {size: Factor(**factor) for size, factor in saved["factors"].items()}
+    return Job(
+        program,
+        Data(values, Labels(**saved["labels"]), factors),
+        saved["engine"],
+        int(saved["seed"]),
+        tuple(saved["omitted"]),
+    )

@@ -1,0 +1,147 @@
+"""Draws as DataFrames: the summary, the modes and one row for each draw."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError
+from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.mixtures import weight_errors
+from stanchion.inference.result import Result
+from stanchion.program.labels import Labels
+from stanchion.reporting.record import Names, Record
+
+DIAGNOSTIC_FORMATS = {"mcse_mean": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
+MOST_ROWS_SHOWN = 400
+
+
+class Summary(pd.DataFrame):
+    """A DataFrame at full precision, which is shown to about a hundredth of each row's sd."""
+
+    def formatted(self) -> pd.DataFrame:
+        """The same table as text."""
+        spreads = self["sd"] if "sd" in self else np.zeros(len(self))
+        cells = {
+            name: [_cell(name, x, sd) for x, sd in zip(column, spreads, strict=True)] for name, column in self.items()
+        }
+        return pd.DataFrame(cells, index=self.index)
+
+    def __repr__(self) -> str:
+        return self.formatted().to_string(max_rows=MOST_ROWS_SHOWN)
+
+    def _repr_html_(self) -> str:
+        return self.formatted().to_html(max_rows=MOST_ROWS_SHOWN, classes="tex2jax_ignore mathjax_ignore", border=0)
+
+
+def _cell(column: Any, value: Any, spread: float) -> str:
+    if not isinstance(value, Real):
+        return str(value)
+    if math.isnan(value):
+        return "-"
+    return DIAGNOSTIC_FORMATS[column].format(value) if column in DIAGNOSTIC_FORMATS else rounded(float(value), spread)
+
+
+def rounded(value: float, spread: float) -> str:
+    """Write a number to the third digit of `spread`."""
+    if not (0 < spread < math.inf and math.isfinite(value)):
+        return f"{value:.6g}"
+    decimals = 2 - math.floor(math.log10(spread))
+    if -7 < decimals < 8:
+        return f"{value:z.{max(decimals, 0)}f}"
+    return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value) or spread)), 0), 16)}e}"
+
+
+def columns_of(draws: Mapping[str, Array], labels: Labels) -> Columns:
+    return Columns(draws, labels.element_names)
+
+
+def summarise(columns: Columns, result: Result | None, probability: float) -> Summary:
+    """Mean, sd and quantiles of each column and, for the draws of a `result`, their error and convergence."""
+    if not (isinstance(probability, Real) and 0 < probability < 1):
+        raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
+    levels = np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
+    several = result is not None and bool(result.modes)
+    with np.errstate(all="ignore"):
+        ordered = np.sort(np.ascontiguousarray(columns.pooled.T))
+        table = {"mean": ordered.mean(axis=1), "sd": ordered.std(axis=1, ddof=min(1, ordered.shape[1] - 1))}
+        for level in levels:
+            position = level * (ordered.shape[1] - 1)
+            # Between modes, interpolation could put a quantile where there are no draws.
+            low, high = (round(position),) * 2 if several else (math.floor(position), math.ceil(position))
+            between = ordered[:, low] + (position - low) * (ordered[:, high] - ordered[:, low])
+            quantile = np.where(ordered[:, low] == ordered[:, high], ordered[:, low], between)
+            table[f"{100 * level:.4g}%"] = np.where(np.isnan(ordered[:, -1]), np.nan, quantile)
+        if result is not None:
+            measured = result.measured if columns is result.columns else result.convergence(columns)
+            table["mcse_mean"] = table["sd"] / np.sqrt(result.ess_mean(columns.values))
+            table |= {"ess_bulk": measured.ess_bulk, "ess_tail": measured.ess_tail, "r_hat": measured.r_hat}
+    summary = Summary(table, index=columns.names)
+    if result is not None and several:
+        summary["intervals"] = [
+            " or ".join(
+                f"[{rounded(a, (b - a) / 3)}, {rounded(b, (b - a) / 3)}]" for a, b in intervals(result, x, probability)
+            )
+            for x in np.moveaxis(columns.values, 2, 0)
+        ]
+    return summary
+
+
+def summary_of(record: Record, names: Names, probability: float) -> Summary:
+    result = record.result
+    chosen = record.selected(names)
+    reusable = list(chosen) == list(result.columns.spans)
+    return summarise(result.columns if reusable else columns_of(chosen, record.labels), result, probability)
+
+
+def intervals(result: Result, values: Array, probability: float) -> list[tuple[float, float]]:
+    """Intervals that together hold `probability` of a (chain, draw) scalar: the central part of each mode."""
+    modes = result.run.stats["mode"] if result.modes else np.zeros(values.shape)
+    levels = [(1 - probability) / 2, (1 + probability) / 2]
+    merged: list[list[float]] = []
+    for low, high in sorted(np.quantile(values[modes == mode], levels).tolist() for mode in np.unique(modes)):
+        if merged and low <= merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], high)
+        else:
+            merged.append([low, high])
+    if len(merged) == 1:  # The modes overlap in this variable, so it has no valley to avoid.
+        merged = [np.quantile(values, levels).tolist()]
+    return [(low, high) for low, high in merged]
+
+
+def modes_of(record: Record) -> pd.DataFrame:
+    """Weight, its error and the parameters at each mode; medians where the density has no finite maximum."""
+    result, run = record.result, record.result.run
+    weights, errors = np.ones(1), np.zeros(1)
+    if result.strata:
+        weights, errors = (
+            result.strata.weights,
+            weight_errors(result.strata.weights, result.strata.relative_errors),
+        )
+    locations = result.locations or [{name: np.median(run.draws[name], axis=(0, 1)) for name in run.parameters}]
+    places = columns_of({name: np.array([[at[name] for at in locations]]) for name in run.parameters}, record.labels)
+    table = {"weight": weights, "weight_error": errors}
+    table |= {f"{name}_" if name in table else name: x for name, x in zip(places.names, places.pooled.T, strict=False)}
+    return pd.DataFrame(table, index=pd.RangeIndex(1, len(weights) + 1, name="mode"))
+
+
+def draws_frame(draws: Mapping[str, Array], labels: Labels) -> pd.DataFrame:
+    """A row for each draw and a column for each element, after `chain` and `draw`, which count from 1."""
+    chains, length = next(iter(draws.values())).shape[:2]
+    count = {
+        "chain": np.repeat(np.arange(1, chains + 1), length),
+        "draw": np.tile(np.arange(1, length + 1), chains),
+    }
+    blocks = [
+        pd.DataFrame(
+            values.reshape(chains * length, -1),
+            columns=[f"{n}_" if n in count else n for n in labels.element_names(name, values.shape[2:])],
+        )
+        for name, values in draws.items()
+        if values.size
+    ]
+    return pd.concat([pd.DataFrame(count), *blocks], axis=1)
