@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -11,7 +12,7 @@ from stanchion.core.errors import FitWarning, InputError, UnsupportedError, whol
 from stanchion.core.estimate import Estimate
 from stanchion.core.files import PathLike
 from stanchion.core.monitor import Monitor
-from stanchion.core.run import Run, settled_seed
+from stanchion.core.run import settled_seed
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.draws import Draws, Prediction
 from stanchion.inference.expectation import expectation
@@ -24,17 +25,19 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from stanchion.reporting.plots import Plots
+    from stanchion.samplers import Gibbs, PythonMetropolis
 
-type Resume = Callable[[Run, int], Run]
+# Set by callers that report on many fits at once. Unlike a warning filter, it is safe among threads.
+quiet = ContextVar("quiet", default=False)
 
 
 class Fit(Draws):
     """Posterior draws from any of the samplers. `fit["theta"]` is a read-only (chain, draw, *shape) array."""
 
-    def __init__(self, record: Record, resume: Resume | None = None) -> None:
-        """`resume` continues the chains of a Python density, which a record cannot hold."""
+    def __init__(self, record: Record, sampler: "PythonMetropolis | Gibbs | None" = None) -> None:
+        """`sampler` holds the user's Python functions, which a record cannot."""
         super().__init__(record.result.run.draws, record.labels)
-        self._record, self._resume = record, resume
+        self._record, self._sampler = record, sampler
 
     @property
     def _result(self) -> Result:
@@ -121,11 +124,11 @@ class Fit(Draws):
         """A new fit with `draws` more in each chain, continued without a new warm-up."""
         with Monitor(progress, timeout) as monitor:
             longer = self._longer(self._result, whole_number("draws", draws, 1), monitor)
-        return announced(Fit(replace(self._record, result=longer), self._resume))
+        return announced(Fit(replace(self._record, result=longer), self._sampler))
 
     def _longer(self, result: Result, draws: int, monitor: Monitor | None = None) -> Result:
-        if self._resume:
-            return replace(result, run=result.run.followed_by(self._resume(result.run, draws)))
+        if self._sampler:
+            return replace(result, run=result.run.followed_by(self._sampler.extend(result.run, draws)))
         return self._job("extended").extend(result, draws, monitor or Monitor())
 
     def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
@@ -179,7 +182,7 @@ class Fit(Draws):
 
 def announced(fit: Fit) -> Fit:
     """Warn, once and at the user's own line, if a new fit is not ok."""
-    if findings := fit.diagnose().findings:
+    if (findings := fit.diagnose().findings) and not quiet.get():
         more = f" ({len(findings) - 1} more: see fit.diagnose())" if findings[1:] else ""
         message = f"This fit is not ok. {findings[0]}{more}"
         warnings.warn(message, FitWarning, skip_file_prefixes=(str(Path(__file__).parent),))

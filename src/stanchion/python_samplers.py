@@ -44,7 +44,7 @@ def metropolis(
         seed=seed, tempering=tempering, search=search,
         chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup,
     )  # fmt: skip
-    return announced(Fit(Record(Result(run)), sampler.extend))
+    return announced(Fit(Record(Result(run)), sampler))
 
 
 def gibbs(
@@ -73,4 +73,4 @@ def gibbs(
     run = sampler.sample(
         seed=seed, chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup
     )
-    return announced(Fit(Record(Result(run)), sampler.extend))
+    return announced(Fit(Record(Result(run)), sampler))

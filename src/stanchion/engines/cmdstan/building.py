@@ -16,10 +16,18 @@ from stanchion.program.messages import compile_error
 from stanchion.program.source import Source
 
 
+def _entry(source: Source, toolchain: Toolchain) -> Path:
+    key = hashlib.sha256(f"{toolchain.identity()}\0{source.text}".encode()).hexdigest()[:32]
+    return private(builds_folder()) / key
+
+
+def is_built(source: Source, toolchain: Toolchain) -> bool:
+    return _whole(_entry(source, toolchain)) is not None
+
+
 def executable(source: Source, toolchain: Toolchain, monitor: Monitor) -> Path:
     """The program's executable, built if the cache does not hold a whole one."""
-    key = hashlib.sha256(f"{toolchain.identity()}\0{source.text}".encode()).hexdigest()[:32]
-    entry = private(builds_folder()) / key
+    entry = _entry(source, toolchain)
     if found := _whole(entry):
         return found
     from filelock import FileLock, Timeout
