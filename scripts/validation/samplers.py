@@ -53,9 +53,7 @@ def modes(folder: Path) -> bool:
         for sampler in SAMPLERS.values():
             # In each program x is the first coordinate.
             draws = [next(iter(columns(sampler(density, seed=seed)).values())) for seed in SEEDS]
-            errors.append(
-                max(abs(np.mean(x < a["x_below"]) - a["probability"]) for x in draws for a in answers)
-            )
+            errors.append(max(abs(np.mean(x < a["x_below"]) - a["probability"]) for x in draws for a in answers))
         print(f"| {name} | " + " | ".join(f"{error:.3f}" for error in errors) + " |", flush=True)
         worst = max(worst, *errors)
     return worst <= 0.03
@@ -129,16 +127,12 @@ def quantiles() -> bool:
     print("| Target | Dimensions | Converged | RMS error | Worst error |\n|---|--:|--:|--:|--:|")
     held, probabilities = True, np.array([0.05, 0.5, 0.95])
     for name, (dim, log_density, exact) in exact_targets().items():
-        runs = [
-            PythonMetropolis(log_density, np.zeros(dim), vectorized=True).sample(seed=seed) for seed in SEEDS
-        ]
+        runs = [PythonMetropolis(log_density, np.zeros(dim), vectorized=True).sample(seed=seed) for seed in SEEDS]
         below = [run.draws["x"][..., :1] < exact.ppf(probabilities) for run in runs if converged(run)]
         errors = np.array([(b.mean(axis=(0, 1)) - probabilities) * np.sqrt(ess_mean(b)) for b in below])
         errors = np.abs(errors) / np.sqrt(probabilities * (1 - probabilities))
         rms = np.sqrt(np.mean(errors**2))
-        print(
-            f"| {name} | {dim} | {len(below)} of {len(runs)} | {rms:.2f} | {errors.max():.1f} |", flush=True
-        )
+        print(f"| {name} | {dim} | {len(below)} of {len(runs)} | {rms:.2f} | {errors.max():.1f} |", flush=True)
         held &= len(below) >= 0.9 * len(runs) and rms < 1.5
     return held
 

@@ -93,9 +93,7 @@ def test_a_posterior_serves_as_a_prior_and_survives_pickling(case):
     fresh = posterior.as_prior()
     assert fresh.log_evidence == approx(0)
     assert flat(fresh.update(*data).std()) == approx(flat(posterior.update(*data).std()))
-    assert (
-        flat(posterior.interval(0.5)).size == flat(posterior.hdi(0.1)).size == 2 * flat(posterior.mode()).size
-    )
+    assert flat(posterior.interval(0.5)).size == flat(posterior.hdi(0.1)).size == 2 * flat(posterior.mode()).size
     assert repr(posterior).startswith(f"<{type(prior).__name__}")
 
 
@@ -192,9 +190,7 @@ def test_dirichlet():
 
 def test_huge_counts_and_offsets_keep_their_precision():
     for trials in 10**9, 10**15:
-        assert BetaBinomial(1, 1).update(trials // 3, trials).log_evidence == approx(
-            -np.log(trials + 1), abs=1e-9
-        )
+        assert BetaBinomial(1, 1).update(trials // 3, trials).log_evidence == approx(-np.log(trials + 1), abs=1e-9)
     mixed = Mixture([BetaBinomial(2, 8), BetaBinomial(8, 2)]).update(4 * 10**8, 10**9)
     assert mixed.weights == approx(special.softmax(stats.beta.logpdf(0.4, [2, 8], [8, 2])))
     assert (mixed.hdi()[0] - np.float64(0.4)) / mixed.std() == approx([-1.96, 1.96], abs=1e-3)

@@ -79,9 +79,7 @@ def test_built_in_programs_generate_log_lik_and_replicates(name, data):
         sampling = stats.poisson(draws) if name == "gamma_poisson" else stats.norm(draws, data["known_sd"])
         observed, columns = data["y"][1], ("log_lik[2]", "y_rep[2]")
     log_lik, replicates = (np.ravel(fit[column]) for column in columns)
-    assert log_lik == pytest.approx(
-        (getattr(sampling, "logpmf", None) or sampling.logpdf)(observed), abs=1e-4
-    )
+    assert log_lik == pytest.approx((getattr(sampling, "logpmf", None) or sampling.logpdf)(observed), abs=1e-4)
     variance = sampling.var().mean()
     assert abs((replicates - sampling.mean()).mean()) <= 4 * np.sqrt(variance / 2000)
     assert (replicates - sampling.mean()).var() == pytest.approx(variance, rel=0.2)
@@ -116,17 +114,11 @@ def test_a_simplex_has_three_marginals_from_two_coordinates():
     for marginal, share in zip(quadrature(stan_density(code)).marginal("p"), [2, 5, 0.8], strict=True):
         truth = stats.beta(share, 7.8 - share)
         assert marginal.std() == pytest.approx(truth.std(), rel=1e-5)
-        assert (
-            np.abs(marginal.cdf(truth.ppf([0.01, 0.5, 0.9])) - [0.01, 0.5, 0.9]).max()
-            < marginal.cdf_error
-            < 2e-4
-        )
+        assert np.abs(marginal.cdf(truth.ppf([0.01, 0.5, 0.9])) - [0.01, 0.5, 0.9]).max() < marginal.cdf_error < 2e-4
 
 
 def test_a_unit_vector_is_not_monotone_in_either_coordinate():
-    first = quadrature(
-        stan_density("parameters { unit_vector[2] u; } model { target += 2 * u[1]; }")
-    ).marginal("u[1]")
+    first = quadrature(stan_density("parameters { unit_vector[2] u; } model { target += 2 * u[1]; }")).marginal("u[1]")
     angle = stats.vonmises(2)
     assert abs(first.mean() - angle.expect(np.cos)) < first.mean_error < 1e-4
     assert abs(first.cdf(0.5) - 2 * angle.cdf(-np.pi / 3)) < first.cdf_error < 0.01
@@ -137,9 +129,7 @@ def test_rounding_noise_in_a_far_tail_is_not_taken_for_mass():
     parameters { real<lower=0> a; real<lower=0> b; }
     model { target += -2.5 * log(a + b); {1, 5, 2, 9, 0, 7, 3} ~ beta_binomial(20, a, b); }"""
     share, size = np.meshgrid(np.linspace(0.0025, 0.9975, 200), np.exp(np.linspace(-6, 21, 300)))
-    chances = stats.betabinom.pmf(
-        np.array([1, 5, 2, 9, 0, 7, 3])[:, None, None], 20, share * size, (1 - share) * size
-    )
+    chances = stats.betabinom.pmf(np.array([1, 5, 2, 9, 0, 7, 3])[:, None, None], 20, share * size, (1 - share) * size)
     mean_share = np.average(share, weights=chances.prod(axis=0) / np.sqrt(size))
     found = quadrature(stan_density(code)).expect(lambda p: p["a"] / (p["a"] + p["b"]))
     assert found.value == pytest.approx(mean_share, abs=1e-4)

@@ -110,9 +110,7 @@ def test_answers_lie_within_their_small_stated_errors(case):
         lambda x, y: normal(np.hypot(x - 100, y - 40), 5, 0.05) - log(10 * np.pi),
         lambda x, y: mixed(normal(x) + normal(y), normal(x, 900, 0.3) + normal(y, -700, 0.3)),
         lambda x, y: sum(mixed(*(normal(z, 4 * k, 0.2) for k in range(5))) for z in (x, y)),
-        lambda x, y: mixed(
-            *(normal(x, 1e4 + a, 0.01) + normal(y, 1e4 + b, 0.01) for a, b in np.ndindex(2, 3))
-        ),
+        lambda x, y: mixed(*(normal(x, 1e4 + a, 0.01) + normal(y, 1e4 + b, 0.01) for a, b in np.ndindex(2, 3))),
         # The last mode is hidden in both marginals.
         lambda x, y: mixed(
             *(normal(x, a, sd) + normal(y, b, sd) for a, b, sd in [(0, 50, 1), (50, 0, 1), (50.3, 49, 0.1)])
@@ -128,9 +126,7 @@ def test_every_mode_is_found(formula):
 def test_random_mixtures(peaks):
     means, sds = np.transpose(peaks)
     marginal = quadrature(Formula(lambda x: mixed(*(normal(x, *peak) for peak in peaks)))).marginal("x")
-    assert marginal.cdf(means) == pytest.approx(
-        NORMAL.cdf((means[:, None] - means) / sds).mean(axis=1), abs=1e-6
-    )
+    assert marginal.cdf(means) == pytest.approx(NORMAL.cdf((means[:, None] - means) / sds).mean(axis=1), abs=1e-6)
     assert marginal.var() == pytest.approx(means.var() + np.mean(sds**2))
 
 

@@ -17,17 +17,11 @@ LOG_CHOOSE = stats.binom(16, 0.5).logpmf(range(17))
 
 
 def joint(v):
-    return (
-        LOG_CHOOSE[v["hits"]]
-        + (1 + v["hits"]) * np.log(v["share"])
-        + (19 - v["hits"]) * np.log1p(-v["share"])
-    )
+    return LOG_CHOOSE[v["hits"]] + (1 + v["hits"]) * np.log(v["share"]) + (19 - v["hits"]) * np.log1p(-v["share"])
 
 
 def worst_error(run):
-    return max(
-        error(run.draws["hits"], stats.betabinom(16, 2, 4)), error(run.draws["share"], stats.beta(2, 4))
-    )
+    return max(error(run.draws["hits"], stats.betabinom(16, 2, 4)), error(run.draws["share"], stats.beta(2, 4)))
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
@@ -61,9 +55,7 @@ def test_an_unbounded_count_and_a_badly_scaled_correlated_block():
         discrete=["n"],
         vectorized=True,
     ).sample(seed=1, draws=500)
-    assert (
-        error(run.draws["n"], count) < LIMIT and error(run.draws["pair"][..., 1], stats.norm(0, 100)) < LIMIT
-    )
+    assert error(run.draws["n"], count) < LIMIT and error(run.draws["pair"][..., 1], stats.norm(0, 100)) < LIMIT
 
 
 def test_a_joint_conditional_and_lengths():

@@ -62,9 +62,7 @@ def bent():
 
 
 def positive_block():
-    gamma = CheckedFunction(
-        lambda x: skewed(np.log(x)) - np.log(x).sum(axis=1), Layout([1, 1], (0, None)), True
-    )
+    gamma = CheckedFunction(lambda x: skewed(np.log(x)) - np.log(x).sum(axis=1), Layout([1, 1], (0, None)), True)
     block = ContinuousBlock(gamma, np.arange(2), {})
     block.prepare(warming=False)
     return Mapped(

@@ -19,9 +19,7 @@ def test_mixture_density_is_that_of_its_draws(seed):
     rng = np.random.default_rng(seed)
     dim, size = rng.integers(1, 4, 2)
     factors = np.eye(dim) + 0.2 * rng.standard_normal((size, dim, dim))
-    mixture = Mixture(
-        rng.dirichlet(np.full(size, 3)), rng.normal(size=(size, dim)), factors, rng.uniform(2, 30, size)
-    )
+    mixture = Mixture(rng.dirichlet(np.full(size, 3)), rng.normal(size=(size, dim)), factors, rng.uniform(2, 30, size))
     points = mixture.draw(rng, 50_000)
     weights = np.exp(stats.norm(0, 0.7).logpdf(points).sum(axis=1) - mixture.log_density(points))
     assert abs(weights.mean() - 1) < 4 * stats.sem(weights)
@@ -50,9 +48,7 @@ def test_heavy_tails_are_not_taken_for_a_bend():
 
 def test_margins_normalise_only_what_needs_it():
     rng = np.random.default_rng(1)
-    points = np.column_stack(
-        [rng.standard_t(4, 5000), rng.normal(size=5000), np.log(rng.gamma(1, size=5000))]
-    )
+    points = np.column_stack([rng.standard_t(4, 5000), rng.normal(size=5000), np.log(rng.gamma(1, size=5000))])
     margins = fit_margins(points, 5000)
     normal, _ = margins.normalise(points)
     assert margins.table[0].tolist() == [0, 2]
@@ -68,9 +64,7 @@ def test_longest_stay_does_not_run_across_chains():
 def test_a_mode_that_no_chain_visited_stays_in_the_proposal():
     two = Mixture(np.full(2, 0.5), np.array([[0.0], [50]]), np.ones((2, 1, 1)), np.full(2, 30.0))
     points = np.random.default_rng(1).standard_normal((2000, 1))
-    shape, gain = learn(
-        Shape(Bends(), two), points, 2000, State(two.means, np.array([0, -7])), struggling=True
-    )
+    shape, gain = learn(Shape(Bends(), two), points, 2000, State(two.means, np.array([0, -7])), struggling=True)
     assert gain > 0.5
     assert shape.log_density(two.means)[1] > -6
 

@@ -57,9 +57,7 @@ def test_a_banana_in_twenty_dimensions():
 
 
 def test_heavy_tails_in_twenty_dimensions():
-    x = sample_density(density_of(lambda x: -11.5 * np.log1p(np.sum(x**2, axis=1) / 3), 20), seed=1).draws[
-        "x"
-    ]
+    x = sample_density(density_of(lambda x: -11.5 * np.log1p(np.sum(x**2, axis=1) / 3), 20), seed=1).draws["x"]
     assert converged(x) and error(np.mean(x**2, axis=2), stats.f(20, 3)) < LIMIT
 
 
@@ -115,17 +113,13 @@ def test_a_plateau_of_rounding_errors_is_not_a_mode():
         spread = np.exp(x[:, :1])
         return standard_normal((5 + spread * x[:, 1:] - 5) / spread) + x[:, 0] - spread[:, 0]
 
-    x = sample_reference(density_of(lambda x: np.nan_to_num(offset_normal(x), nan=-np.inf), 9), seed=1).draws[
-        "x"
-    ]
+    x = sample_reference(density_of(lambda x: np.nan_to_num(offset_normal(x), nan=-np.inf), 9), seed=1).draws["x"]
     assert converged(x) and error(np.exp(x[..., 0]), stats.expon()) < LIMIT
 
 
 @pytest.mark.parametrize(("chains", "warmup", "draws", "thin"), [(3, 250, 40, 3), (1, 1, 1, 1), (2, 0, 5, 2)])
 def test_lengths_are_honoured(chains, warmup, draws, thin):
-    run = sample_density(
-        NORMAL, seed=1, chains=chains, warmup=warmup, draws=draws, thin=thin, save_warmup=True
-    )
+    run = sample_density(NORMAL, seed=1, chains=chains, warmup=warmup, draws=draws, thin=thin, save_warmup=True)
     assert run.draws["x"].shape == (chains, draws, 2) and run.stats["acceptance_rate"].shape == (
         chains,
         draws,
@@ -173,9 +167,7 @@ def test_a_deadline_only_cuts_the_run_short(monkeypatch):
     np.testing.assert_array_equal(cut.draws["x"], whole.draws["x"][:, : cut.length])
 
 
-@pytest.mark.parametrize(
-    "improper", [lambda x: x[:, 0], lambda x: -(x[:, 0] ** 2), lambda x: -(x.sum(axis=1) ** 2)]
-)
+@pytest.mark.parametrize("improper", [lambda x: x[:, 0], lambda x: -(x[:, 0] ** 2), lambda x: -(x.sum(axis=1) ** 2)])
 def test_an_improper_density_never_passes(improper):
     try:
         run = sample_reference(density_of(improper, 2), seed=1, evaluations=50_000)

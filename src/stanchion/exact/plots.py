@@ -25,9 +25,7 @@ def updating_figure(
     """Draw a panel for each scalar, with whichever of its three curves exist."""
     count = len(priors)
     if count > MOST_PANELS:
-        raise LimitError(
-            f"The figure would have {count} panels; name at most {MOST_PANELS}, as in plot(names)."
-        )
+        raise LimitError(f"The figure would have {count} panels; name at most {MOST_PANELS}, as in plot(names).")
     columns = min(count, 2 if count == 4 else 3)
     rows = -(-count // columns)
     figure = new_figure() if count == 1 else new_figure(3.6 * columns, 2.6 * rows + 0.4)
@@ -37,9 +35,7 @@ def updating_figure(
         with np.errstate(all="ignore"):  # The quantiles of a vague prior overflow.
             _draw(axes, {label: source[name] for label, source in sources if name in source})
         axes.set(xlabel=literal(name), ylabel="density" if (position - 1) % columns == 0 else "")
-    figure.legend(
-        *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
-    )
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 

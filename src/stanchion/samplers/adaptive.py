@@ -67,9 +67,7 @@ class Adaptive:
         if self.rungs is None:
             return kernel
         self._ladder = ladder = Ladder(target, mixture, *self.rungs)
-        return Tempered(
-            Watched(ladder, ladder.scales, mixture.dim) if warming else ladder, kernel, self.chains
-        )
+        return Tempered(Watched(ladder, ladder.scales, mixture.dim) if warming else ladder, kernel, self.chains)
 
     def adapt(self, state: State, window: Trace, time: float) -> State:
         self._steps += window.lp.shape[1]

@@ -93,9 +93,7 @@ class DiscreteBlock(Block):
         if highest - lowest < FEW_VALUES:
             # Wrapping round keeps the step symmetric, and wastes no proposal beyond a bound.
             wrapped = lowest + (values - lowest) % (highest - lowest + 1)
-            values = np.where(
-                rng.random(count) < 0.3, rng.integers(int(lowest), int(highest) + 1, count), wrapped
-            )
+            values = np.where(rng.random(count) < 0.3, rng.integers(int(lowest), int(highest) + 1, count), wrapped)
         proposed = points.copy()
         proposed[:, column] = values
         return proposed, 0.0

@@ -99,9 +99,7 @@ class Sampler(Protocol):
     def saved(self) -> dict[str, Array]: ...
 
 
-def advance(
-    kernel: Kernel, rng: Generator, state: State, chains: int, draws: int, stride: int
-) -> tuple[State, Trace]:
+def advance(kernel: Kernel, rng: Generator, state: State, chains: int, draws: int, stride: int) -> tuple[State, Trace]:
     """Store `draws` draws, `stride` steps apart. A deadline cuts the trace short."""
     points, lp = np.empty((chains, draws, state.points.shape[1])), np.empty((chains, draws))
     accepted: list[Array] = []
@@ -154,9 +152,7 @@ def _windows(plan: Plan) -> Iterator[int]:
         length = min(LONGEST_WINDOW, length * 3 // 2)
 
 
-def _warm_up(
-    sampler: Sampler, rng: Generator, state: State, plan: Plan
-) -> tuple[State, Trace | None, int, float]:
+def _warm_up(sampler: Sampler, rng: Generator, state: State, plan: Plan) -> tuple[State, Trace | None, int, float]:
     kept, done, time = [], 0, 1.0
     for length in _windows(plan):
         state, window = advance(sampler.kernel(warming=True), rng, state, plan.chains, length, 1)

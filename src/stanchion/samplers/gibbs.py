@@ -51,9 +51,7 @@ class Gibbs:
         self.drawn = {name for key in conditionals for name in layout.known(_names(key))}
         self.left = [name for name in layout.shapes if name not in self.drawn]
         if self.left and log_density is None:
-            raise InputError(
-                f"There is no conditional for {listing(self.left)}. Give one, or give log_density."
-            )
+            raise InputError(f"There is no conditional for {listing(self.left)}. Give one, or give log_density.")
         layout.whole |= layout.integer_init & self.drawn
         self.log_density = None if log_density is None else CheckedFunction(log_density, layout, vectorized)
 
@@ -74,9 +72,7 @@ class Gibbs:
         seed = settled_seed(seed)
         points = np.resize(self.layout.starts, (plan.chains, self.layout.dim))
         state = State(points, np.full(plan.chains, np.nan))
-        run = drive(
-            Sweep(self, {}), np.random.default_rng([seed, 0]), state, plan, {"sampler": "gibbs", "seed": seed}
-        )
+        run = drive(Sweep(self, {}), np.random.default_rng([seed, 0]), state, plan, {"sampler": "gibbs", "seed": seed})
         return replace(run, unconstrained=None)
 
     def extend(self, run: Run, draws: int) -> Run:
@@ -102,9 +98,7 @@ class Sweep:
         self.blocks: list[Block] = []
         if gibbs.log_density is not None:
             for kind, discrete in ((ContinuousBlock, False), (DiscreteBlock, True)):
-                spans = [
-                    self.layout.columns[n] for n in gibbs.left if (n in self.layout.discrete) == discrete
-                ]
+                spans = [self.layout.columns[n] for n in gibbs.left if (n in self.layout.discrete) == discrete]
                 if spans:
                     self.blocks.append(kind(gibbs.log_density, np.r_[*spans], saved))
 
@@ -123,9 +117,7 @@ class Sweep:
         state = State(points, density(points))
         if np.isinf(state.lp).any():
             where = self.layout.describe(points[state.lp.argmin()])
-            raise InputError(
-                f"The conditionals drew {where}, where log_density is -inf. They must describe one model."
-            )
+            raise InputError(f"The conditionals drew {where}, where log_density is -inf. They must describe one model.")
         rates = []
         for block in self.blocks:
             state, rate = block.step(rng, state)

@@ -48,9 +48,7 @@ def integrate(
         points = np.asarray(source(rng, count))
         if points.shape[:1] != (count,):
             raise InputError(f"Asked for {count:,} points, `over` returned shape {points.shape}.")
-        values = numbers(
-            function(points) if vectorized else [function(p) for p in points], "The function's value"
-        )
+        values = numbers(function(points) if vectorized else [function(p) for p in points], "The function's value")
         if values.shape[:1] != (count,) or values.size != count:
             raise InputError(
                 f"The function must return one number for each point: {count:,} gave shape {values.shape}."
@@ -76,7 +74,5 @@ def _source(over: Any) -> tuple[Source, float]:
         raise InputError("The box must be one (lower, upper) pair, or a pair for each dimension.")
     lower, upper = box.T
     if not (np.isfinite(box).all() and np.all(lower < upper)):
-        raise InputError(
-            "Each side of the box must be finite, with lower < upper. Otherwise pass a distribution."
-        )
+        raise InputError("Each side of the box must be finite, with lower < upper. Otherwise pass a distribution.")
     return lambda rng, count: rng.uniform(lower, upper, (count, *lower.shape)), float(np.prod(upper - lower))

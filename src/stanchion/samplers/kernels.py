@@ -78,9 +78,7 @@ class RandomWalk:
     def step(self, rng: Generator, state: State) -> tuple[State, Array]:
         if not self._ready:
             chains, dim = state.points.shape
-            self._ready = list(
-                self.mixture.steps(rng, _steps_ahead(chains) * chains).reshape(-1, chains, dim)
-            )
+            self._ready = list(self.mixture.steps(rng, _steps_ahead(chains) * chains).reshape(-1, chains, dim))
         points = state.points + self.scale * self._ready.pop()
         return decide(rng, state, State(points, self.log_density(points)), 0.0)
 
@@ -99,9 +97,7 @@ class Independence:
             chains = len(state.lp)
             points = self.proposal.draw(rng, _steps_ahead(chains) * chains)
             parts = points, self.log_density(points), self.proposal.log_density(points)
-            self._ready = list(
-                zip(*(part.reshape(-1, chains, *part.shape[1:]) for part in parts), strict=True)
-            )
+            self._ready = list(zip(*(part.reshape(-1, chains, *part.shape[1:]) for part in parts), strict=True))
         if state is not self._latest:
             self._log_q = self.proposal.log_density(state.points)
         points, lp, log_q = self._ready.pop()

@@ -43,9 +43,7 @@ class Layout:
         sets = list(init) if several else [init if self.named else {UNNAMED: init}]
         first = {name: numbers(value, f"The initial value of {name}") for name, value in sets[0].items()}
         if not first or not all(isinstance(name, str) and value.size for name, value in first.items()):
-            raise InputError(
-                "init must give at least one value for each variable, under a name that is text."
-            )
+            raise InputError("init must give at least one value for each variable, under a name that is text.")
         if not self.named and first[UNNAMED].ndim > 1:
             raise InputError(
                 f"init has shape {first[UNNAMED].shape}, but must be one point of shape (dim,). "
@@ -53,9 +51,7 @@ class Layout:
             )
         self.shapes = {name: value.shape for name, value in first.items()}
         ends = np.cumsum([value.size for value in first.values()]).tolist()
-        self.columns = {
-            name: slice(end - first[name].size, end) for name, end in zip(first, ends, strict=True)
-        }
+        self.columns = {name: slice(end - first[name].size, end) for name, end in zip(first, ends, strict=True)}
         self.dim = ends[-1]
         self.discrete = frozenset(self.known([discrete] if isinstance(discrete, str) else discrete))
         # Variables that are handed out as integers.
@@ -106,9 +102,7 @@ class Layout:
         array = numbers(value, f"The value of {name} from {source}")
         if array.shape != batch + self.shapes[name]:
             each = "" if count is None else ", with a row for each chain"
-            raise InputError(
-                f"{source} gave {name} the shape {array.shape}, not {batch + self.shapes[name]}{each}."
-            )
+            raise InputError(f"{source} gave {name} the shape {array.shape}, not {batch + self.shapes[name]}{each}.")
         return array.reshape(*batch, -1).astype(float)
 
     def inside(self, points: Array) -> Array:
@@ -117,9 +111,7 @@ class Layout:
         for name in self.discrete:
             columns = self.columns[name]
             part = points[..., columns]
-            inside[..., columns] = (
-                (part >= self.lower[columns]) & (part <= self.upper[columns]) & (part % 1 == 0)
-            )
+            inside[..., columns] = (part >= self.lower[columns]) & (part <= self.upper[columns]) & (part % 1 == 0)
         return inside
 
     def elements(self) -> list[str]:

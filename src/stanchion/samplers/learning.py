@@ -52,9 +52,7 @@ class Shape(NamedTuple):
         return self.log_density(self.bends.straighten(points))
 
 
-def learn(
-    shape: Shape, points: Array, effective: float, peaks: State, struggling: bool
-) -> tuple[Shape, float]:
+def learn(shape: Shape, points: Array, effective: float, peaks: State, struggling: bool) -> tuple[Shape, float]:
     """Improve `shape` from points, in chain order, that are worth `effective` independent draws.
 
     Costlier shapes are tried only if the sampler is `struggling`. Also return the gain in log likelihood.

@@ -11,9 +11,7 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 
-GRID = np.array(
-    list(itertools.product((1, 0.5, 0.65, 0.8, 1.3), (0, -0.6, -0.4, -0.25, -0.12, 0.12, 0.25, 0.4, 0.6)))
-)
+GRID = np.array(list(itertools.product((1, 0.5, 0.65, 0.8, 1.3), (0, -0.6, -0.4, -0.25, -0.12, 0.12, 0.25, 0.4, 0.6))))
 ORDER_STATISTICS = 200
 # A coordinate is left alone unless its map gains this much log likelihood over all the draws, and per draw.
 LEAST_TOTAL_GAIN, LEAST_GAIN = 4.0, 0.005

@@ -201,8 +201,6 @@ def _as_given(meter: Meter, rng: Generator, given: Array, chains: int) -> State:
     lp = meter.log_density(points)
     inside = np.flatnonzero(np.isfinite(lp))
     if not inside.size or inside.size < len(given):
-        raise InputError(
-            "The density is zero where the chains start. Give initial values inside its support."
-        )
+        raise InputError("The density is zero where the chains start. Give initial values inside its support.")
     rows = np.resize(inside, chains)
     return State(points[rows], lp[rows])

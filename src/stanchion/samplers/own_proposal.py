@@ -65,9 +65,7 @@ class OwnProposal:
             rows = [density(given(y), given(x)) for y, x in zip(to, start, strict=True)]
             log_q = numbers(rows, "proposal_density")
         if log_q.size != len(to):
-            raise InputError(
-                f"proposal_density must return one number for each point, not {log_q.size / len(to):g}."
-            )
+            raise InputError(f"proposal_density must return one number for each point, not {log_q.size / len(to):g}.")
         return log_q.ravel()
 
 

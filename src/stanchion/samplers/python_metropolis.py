@@ -49,9 +49,7 @@ class PythonMetropolis:
         return sample_density(
             self.density,
             chains=layout.chains(chains, VECTORIZED_CHAINS if self.vectorized else CHAINS),
-            search=(isinstance(self.proposal, str) or bool(options.get("tempering")))
-            if search is None
-            else search,
+            search=(isinstance(self.proposal, str) or bool(options.get("tempering"))) if search is None else search,
             proposal=self.proposal,
             starts=self.density.starts,
             magnitudes=[np.abs(self.density.starts).max()],

@@ -196,9 +196,7 @@ class Search:
         points = homes[rng.integers(len(homes), size=count)]
         rows, (first, second) = np.arange(count), rng.integers(self.dim, size=(2, count))
         flipped, exchanged, moved = rows[::3], rows[1::3], rows[2::3]
-        points[flipped] *= np.where(
-            rng.random((len(flipped), self.dim)) < rng.random((len(flipped), 1)), -1, 1
-        )
+        points[flipped] *= np.where(rng.random((len(flipped), self.dim)) < rng.random((len(flipped), 1)), -1, 1)
         pair = (exchanged, first[exchanged]), (exchanged, second[exchanged])
         points[pair[0]], points[pair[1]] = points[pair[1]], points[pair[0]]
         points[moved, first[moved]] += scatter(rng, len(moved), 1, self.reach)[:, 0]

@@ -107,14 +107,10 @@ class Family(ABC):
         from stanchion.exact.plots import updating_figure
 
         priors = _flattened(self.prior.marginals)
-        wanted = (
-            [names] if isinstance(names, str) else names or [n for n in self.marginals if n != "variance"]
-        )
+        wanted = [names] if isinstance(names, str) else names or [n for n in self.marginals if n != "variance"]
         shown: dict[str, Marginal] = {}
         for name in wanted:
-            if not (
-                found := {key: value for key, value in priors.items() if name in (key, key.split("[")[0])}
-            ):
+            if not (found := {key: value for key, value in priors.items() if name in (key, key.split("[")[0])}):
                 raise unknown_name("parameter", name, priors)
             shown |= found
         if self.prior is self:
@@ -168,6 +164,4 @@ def log_multichoose(a: Any, k: Any) -> Any:
 
 
 def _flattened(marginals: Mapping[str, Any]) -> dict[str, Marginal]:
-    return {
-        key: part for name, whole in marginals.items() for key, part in scalar_marginals(name, whole).items()
-    }
+    return {key: part for name, whole in marginals.items() for key, part in scalar_marginals(name, whole).items()}

@@ -40,14 +40,10 @@ class Mixture(Family):
             for part, log_weight in zip(components, np.log(given), strict=True):
                 prior = part.as_prior()
                 self.components += prior.components if isinstance(prior, Mixture) else (prior,)
-                log_weights += list(
-                    log_weight + (prior._log_prior if isinstance(prior, Mixture) else np.zeros(1))
-                )
+                log_weights += list(log_weight + (prior._log_prior if isinstance(prior, Mixture) else np.zeros(1)))
         self._log_prior: Array = special.log_softmax(log_weights)
         if len(models := dict.fromkeys(part._sampling_model for part in self.components)) > 1:
-            raise InputError(
-                f"The components must be priors for the same model, but include {listing(models)}."
-            )
+            raise InputError(f"The components must be priors for the same model, but include {listing(models)}.")
 
     def __repr__(self) -> str:
         parts = (f"{weight:.4g} {part}" for weight, part in zip(self.weights, self.components, strict=True))
@@ -81,9 +77,7 @@ class Mixture(Family):
 
     def predictive(self, *args: Any, **kwargs: Any) -> MixtureDistribution:
         """New data, described as for the components."""
-        return MixtureDistribution(
-            [part.predictive(*args, **kwargs) for part in self.components], self.weights
-        )
+        return MixtureDistribution([part.predictive(*args, **kwargs) for part in self.components], self.weights)
 
     def mode(self) -> Any:
         joint = [part for part in self.components if isinstance(part, JointFamily)]
@@ -97,9 +91,7 @@ class Mixture(Family):
 
     def as_prior(self) -> Self:
         components = tuple(part.as_prior() for part in self.components)
-        return self._updated(
-            components=components, _log_prior=special.log_softmax(self._log_joint), _prior=None
-        )
+        return self._updated(components=components, _log_prior=special.log_softmax(self._log_joint), _prior=None)
 
     def _likelihoods(self) -> Mapping[str, Any]:
         return self.components[0]._likelihoods()

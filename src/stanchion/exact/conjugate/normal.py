@@ -29,9 +29,7 @@ class NormalNormal(Family):
     def __repr__(self) -> str:
         return f"<NormalNormal: Normal(mean={self.mean():.10g}, sd={self.std():.7g})>"
 
-    def update(
-        self, values: ArrayLike | None = None, *, mean: float | None = None, n: int | None = None
-    ) -> Self:
+    def update(self, values: ArrayLike | None = None, *, mean: float | None = None, n: int | None = None) -> Self:
         """Add `values`, or only their `mean` and number `n`; the evidence is then that of the mean."""
         log_unit = math.log(self.known_sd) + math.log(math.tau) / 2
         if values is not None and mean is None and n is None:
@@ -57,10 +55,7 @@ class NormalNormal(Family):
         if not self._n:
             return self.prior_mean
         spread = math.hypot(self.prior_sd, self._standard_error)
-        return (
-            self._average * (self.prior_sd / spread) ** 2
-            + self.prior_mean * (self._standard_error / spread) ** 2
-        )
+        return self._average * (self.prior_sd / spread) ** 2 + self.prior_mean * (self._standard_error / spread) ** 2
 
     def std(self) -> float:
         return 1 / math.hypot(1 / self.prior_sd, math.sqrt(self._n) / self.known_sd)

@@ -93,9 +93,7 @@ class DirichletMultinomial(JointFamily):
         """Add a count for each category, or a table with a row of them for each batch."""
         rows = np.atleast_2d(numbers("counts", counts, "a count", most_dims=2))
         if rows.shape[1] != len(self._counts):
-            raise InputError(
-                f"counts needs a value for each of {len(self._counts)} categories, not {rows.shape[1]}."
-            )
+            raise InputError(f"counts needs a value for each of {len(self._counts)} categories, not {rows.shape[1]}.")
         return self._updated(_counts=self._counts + rows.sum(axis=0))
 
     @property

@@ -84,11 +84,7 @@ class _UnknownVariance(JointFamily):
     @property
     def _log_normaliser(self) -> float:
         log_root = np.log(np.abs(np.diag(self._root))).sum()
-        return (
-            log_root
-            + self.variance_shape * np.log(self.variance_scale)
-            - special.gammaln(self.variance_shape)
-        )
+        return log_root + self.variance_shape * np.log(self.variance_scale) - special.gammaln(self.variance_shape)
 
     @property
     def log_evidence(self) -> float:
@@ -98,8 +94,7 @@ class _UnknownVariance(JointFamily):
         require_data(self._n)
         if not self._identified:
             raise ComputationError(
-                "There is no single maximum-likelihood estimate: "
-                "the predictors are collinear or outnumber the rows."
+                "There is no single maximum-likelihood estimate: the predictors are collinear or outnumber the rows."
             )
         location, _, squares = _solved(self._data)
         return self._point(location, squares / self._n)
@@ -123,9 +118,7 @@ class _UnknownVariance(JointFamily):
             self._LOCATION: stats.t(self._n - 1, self._shaped(location), self._shaped(scales)),
             "sd": sd_distribution((self._n - 1) / 2, squares / 2),
         }
-        return found | (
-            {"variance": stats.invgamma(self._n / 2 - 1, scale=squares / 2)} if self._n > 2 else {}
-        )
+        return found | ({"variance": stats.invgamma(self._n / 2 - 1, scale=squares / 2)} if self._n > 2 else {})
 
     @classmethod
     def _pooled_mode(cls, families: Sequence[Self], shares: Array) -> dict[str, Any]:
@@ -136,9 +129,7 @@ class _UnknownVariance(JointFamily):
 
     def _log_density(self, point: dict[str, Any]) -> float:
         offset, variance = self._root @ (point[self._LOCATION] - self._centre), point["variance"]
-        kernel = (self.variance_shape + 1) * np.log(variance) + (
-            self.variance_scale + offset @ offset / 2
-        ) / variance
+        kernel = (self.variance_shape + 1) * np.log(variance) + (self.variance_scale + offset @ offset / 2) / variance
         return float(self._log_normaliser - kernel - len(offset) * np.log(2 * np.pi * variance) / 2)
 
 
@@ -155,9 +146,7 @@ class NormalInverseGamma(_UnknownVariance):
         self, prior_mean: float, prior_count: float, prior_variance_shape: float, prior_variance_scale: float
     ) -> None:
         root = np.sqrt([[number("prior_count", prior_count, "positive")]])
-        super().__init__(
-            np.array(number("prior_mean", prior_mean)), root, prior_variance_shape, prior_variance_scale
-        )
+        super().__init__(np.array(number("prior_mean", prior_mean)), root, prior_variance_shape, prior_variance_scale)
 
     def update(
         self,
@@ -185,9 +174,7 @@ class NormalInverseGamma(_UnknownVariance):
     @property
     def distribution(self) -> Any:
         """The joint posterior of (mean, variance)."""
-        return stats.normal_inverse_gamma(
-            self._centre[0], self.count, self.variance_shape, self.variance_scale
-        )
+        return stats.normal_inverse_gamma(self._centre[0], self.count, self.variance_shape, self.variance_scale)
 
     def predictive(self) -> Any:
         """The next value."""

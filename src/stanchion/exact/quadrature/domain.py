@@ -54,9 +54,7 @@ class Axis:
     def probes(self, step: float, far_step: float) -> Array:
         """Positions a fraction `step` of their size apart within reach, and `far_step` beyond it."""
         dense = self.nearest * np.sinh(np.arange(step, np.arcsinh(self.reach / self.nearest) + step, step))
-        sparse = dense[-1] * np.exp(
-            np.arange(far_step, np.log(self.horizon / dense[-1]) + far_step, far_step)
-        )
+        sparse = dense[-1] * np.exp(np.arange(far_step, np.log(self.horizon / dense[-1]) + far_step, far_step))
         return np.r_[-sparse[::-1], -dense[::-1], 0, dense, sparse]
 
 
@@ -67,9 +65,7 @@ def axes_of(density: Density, magnitudes: Array) -> list[Axis]:
     axes = []
     for unit in np.eye(density.dim):
         steps = np.diff(columns(density, 0.3 + np.outer([-10, 0, 10], unit)), axis=0)
-        if (np.isclose(steps[0], steps[1], rtol=1e-3, atol=0) & (steps[0] != 0)).any() or not (
-            np.abs(steps) > 0
-        ).any():
+        if (np.isclose(steps[0], steps[1], rtol=1e-3, atol=0) & (steps[0] != 0)).any() or not (np.abs(steps) > 0).any():
             axes.append(Axis(nearest, 2 * largest, max(_HORIZON, 1e3 * largest)))
         else:
             limit = max(_BOUNDED_HORIZON, np.log(largest) + 5)
@@ -86,18 +82,14 @@ def fence_of(density: Callable[[Array], Array], axes: list[Axis]) -> Array:
     fence = np.full(len(axes), np.inf)
     if not bounded.any():
         return fence
-    grids = [
-        np.arange(-axis.reach, axis.reach, 2.0) if axis.bounded else axis.probes(0.9, 7.0) for axis in axes
-    ]
+    grids = [np.arange(-axis.reach, axis.reach, 2.0) if axis.bounded else axis.probes(0.9, 7.0) for axis in axes]
     points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(axes))
     logs, distance = density(points), np.abs(points[:, bounded]).max(axis=1)
     best = logs[distance < _SAFE].max()
     far = np.flatnonzero((distance >= _SAFE) & (logs > best - 1e4))
     before, after = (density(points[far] + step * bounded) for step in (-1e-9, 1e-9))
     noise = np.abs(before + after - 2 * logs[far])
-    harmful = (
-        np.isfinite(noise) & (noise > 1e-3 + 1e-12 * np.abs(logs[far])) & (logs[far] + noise > best - 30)
-    )
+    harmful = np.isfinite(noise) & (noise > 1e-3 + 1e-12 * np.abs(logs[far])) & (logs[far] + noise > best - 30)
     if (harmful & (noise > 1)).any():
         fence[bounded] = distance[far][harmful].min()
     return fence
@@ -114,10 +106,6 @@ def out_of_range(density: Density, points: Array, axis: int) -> Array:
     moved = points.copy()
     moved[:, axis] *= 0.97
     here, there = columns(density, points), columns(density, moved)
-    stuck = (np.abs(here - there) <= 32 * np.spacing(np.abs(here))).all(axis=1) & (
-        np.abs(points[:, axis]) > 10
-    )
-    tiny = (
-        (np.abs(here) < 1 / FARTHEST) & (here != there) & (np.abs(points[:, [axis]]) > -np.log(1 / FARTHEST))
-    )
+    stuck = (np.abs(here - there) <= 32 * np.spacing(np.abs(here))).all(axis=1) & (np.abs(points[:, axis]) > 10)
+    tiny = (np.abs(here) < 1 / FARTHEST) & (here != there) & (np.abs(points[:, [axis]]) > -np.log(1 / FARTHEST))
     return stuck | (tiny | (np.abs(here) > FARTHEST)).any(axis=1)

@@ -76,9 +76,7 @@ def _layout(probes: Probes, wanted: Array, depth: float, stride: int) -> Panels:
     row, cut = np.nonzero(end[kept, None] > 1.4 * _CUTS)
     extra = np.flatnonzero(live & (far < length[slope]))[::stride] if stride else kept[:0]
     owner = np.concatenate([kept, kept, kept[row], slope[extra]])
-    t = np.concatenate(
-        [np.zeros(len(kept)), end[kept], _CUTS[cut], np.arcsinh(far[extra] / scale[slope[extra]])]
-    )
+    t = np.concatenate([np.zeros(len(kept)), end[kept], _CUTS[cut], np.arcsinh(far[extra] / scale[slope[extra]])])
     t *= sign[owner]
     order = np.lexsort((t, owner))
     owner, t = owner[order], t[order]
@@ -90,6 +88,4 @@ def _layout(probes: Probes, wanted: Array, depth: float, stride: int) -> Panels:
     height_at_end = -group_max(slope[live], -y[lower][live], count)
     at_step = (height_at_end + np.log(length) > reference[first] - depth / 2) & (length < FARTHEST / 2)
     cut_off = np.where(in_valley | at_step, np.nan, sign * end)
-    return Panels(
-        line[first][owner], x[top][owner], scale[owner], t[pairs], t[pairs + 1], cut_off[owner], t[pairs]
-    )
+    return Panels(line[first][owner], x[top][owner], scale[owner], t[pairs], t[pairs + 1], cut_off[owner], t[pairs])

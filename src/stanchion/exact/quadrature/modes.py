@@ -55,17 +55,11 @@ def find_modes(density: LogDensity, axes: Sequence[Axis], hints: Array) -> Modes
     grids = [product, _polar(reach, max(_POLAR_STEP, np.sqrt(2 * np.pi * np.log(reach) / _POLAR_POINTS))) / 2]
     found = Modes(np.empty((0, 2)), np.empty(0), np.empty((0, 2)))
     for _ in range(_LOCAL_ROUNDS):
-        starts = [_grid_maxima(density, grid, horizons) for grid in grids] + [
-            (hints, 1e-4 + 1e-10 * np.abs(hints))
-        ]
+        starts = [_grid_maxima(density, grid, horizons) for grid in grids] + [(hints, 1e-4 + 1e-10 * np.abs(hints))]
         before = len(found.heights)
-        found = _with_distinct(
-            density, found, _climb(density, *map(np.concatenate, zip(*starts, strict=True)))
-        )
+        found = _with_distinct(density, found, _climb(density, *map(np.concatenate, zip(*starts, strict=True))))
         # Further than this many sds from a mode, the wide grids are the finer ones.
-        sds = np.sqrt(
-            np.diagonal(covariances(density, found[np.arange(before, len(found.heights))]), 0, 1, 2)
-        )
+        sds = np.sqrt(np.diagonal(covariances(density, found[np.arange(before, len(found.heights))]), 0, 1, 2))
         radii = np.minimum(((1 + np.abs(found.points[before:])) / sds).max(axis=1) / 2, 1e4)
         narrow = np.flatnonzero(radii > 4)[:_LOCAL_GRIDS]
         step = _LOCAL_STEP * np.sqrt(len(narrow))
@@ -86,13 +80,9 @@ def covariances(density: LogDensity, modes: Modes) -> Array:
     frames = guess = 10 * modes.sizes[:, None] * np.eye(2)  # Rows are the frame's axes.
     for _ in range(10):
         offsets = _STENCIL @ frames
-        logs = density((modes.points[:, None] + np.stack([offsets, -offsets])).reshape(-1, 2)).reshape(
-            2, -1, 4
-        )
+        logs = density((modes.points[:, None] + np.stack([offsets, -offsets])).reshape(-1, 2)).reshape(2, -1, 4)
         a, b, plus, minus = np.clip(2 * modes.heights[:, None] - logs.sum(axis=0), -1e30, 1e30).T
-        curvatures, directions = np.linalg.eigh(
-            np.array([[a, (plus - minus) / 2], [(plus - minus) / 2, b]]).T
-        )
+        curvatures, directions = np.linalg.eigh(np.array([[a, (plus - minus) / 2], [(plus - minus) / 2, b]]).T)
         frames = np.clip(np.abs(curvatures), 1e-2, 1e4)[..., None] ** -0.5 * (directions.mT @ frames)
         if (fitted := ((curvatures > 0.5) & (curvatures < 2)).all(axis=1)).all():
             break
@@ -128,9 +118,7 @@ def _climb(density: LogDensity, starts: Array, sizes: Array) -> Modes:
         x, y = corners[active[:, None], order], logs[active[:, None], order]
         corners[active], logs[active] = x, y
         # Corners can tie around a peak that is still unresolved, so level triangles get a few more steps.
-        level = (
-            0.003 + 1e-3 * np.maximum(logs.max(initial=-np.inf) - y[:, 0] - 100, 0) + 1e-14 * np.abs(y[:, 0])
-        )
+        level = 0.003 + 1e-3 * np.maximum(logs.max(initial=-np.inf) - y[:, 0] - 100, 0) + 1e-14 * np.abs(y[:, 0])
         going = (y[:, 0] - y[:, 2] > level) | (step < 8)
         if step > _SHARED_STEPS and going.sum() > _FINALISTS:
             going &= y[:, 0] >= np.sort(y[going, 0])[-_FINALISTS]
@@ -140,9 +128,7 @@ def _climb(density: LogDensity, starts: Array, sizes: Array) -> Modes:
         corners[active], logs[active] = _nelder_mead_step(density, x, y)
     rows, best = np.arange(len(logs)), logs.argmax(axis=1)
     points = corners[rows, best]
-    return Modes(
-        points, logs[rows, best], np.maximum(np.ptp(corners, axis=1), 4 * np.spacing(np.abs(points) + 1e-50))
-    )
+    return Modes(points, logs[rows, best], np.maximum(np.ptp(corners, axis=1), 4 * np.spacing(np.abs(points) + 1e-50)))
 
 
 def _nelder_mead_step(density: LogDensity, x: Array, y: Array) -> tuple[Array, Array]:
@@ -184,9 +170,7 @@ def _with_distinct(density: LogDensity, known: Modes, candidates: Modes) -> Mode
         mode, others = everything[np.array(kept[row])], everything[waiting]
         offsets = others.points - mode.points
         near = np.flatnonzero((np.abs(offsets) < 100 * (others.sizes + mode.sizes)).all(axis=1))
-        between = density((mode.points + offsets[near, None] * _BETWEEN[:, None]).reshape(-1, 2)).reshape(
-            -1, 4
-        )
+        between = density((mode.points + offsets[near, None] * _BETWEEN[:, None]).reshape(-1, 2)).reshape(-1, 4)
         chord = mode.heights + np.outer(others.heights[near] - mode.heights, _BETWEEN)
         waiting = np.delete(waiting, near[(between > chord - 0.5).all(axis=1)])
         row += 1

@@ -60,9 +60,7 @@ class Panels:
 
     @staticmethod
     def joined(parts: Sequence["Panels"]) -> "Panels":
-        return Panels(
-            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Panels))
-        )
+        return Panels(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Panels)))
 
     @cached_property
     def t(self) -> Array:
@@ -117,9 +115,7 @@ def group_max(group: Array, values: Array, count: int) -> Array:
     return largest
 
 
-def refine(
-    density: LineDensity, panels: Panels, lines: int, tolerance: float | Array
-) -> tuple[Panels, Array, Array]:
+def refine(density: LineDensity, panels: Panels, lines: int, tolerance: float | Array) -> tuple[Panels, Array, Array]:
     """Split panels until each errs by under `tolerance` of its line: (panels, log masses, errors)."""
     panels = panels.evaluated(density)
     parent_roughness = np.full(len(panels), np.inf)

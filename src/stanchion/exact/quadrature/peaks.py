@@ -51,9 +51,7 @@ class Probes:
     def rising(self) -> Array:
         """Whether the density rises across each gap. A change within rounding error keeps the direction."""
         change = np.diff(self.y)
-        clear = (
-            ~(np.abs(change) <= 1e-10 + 16 * EPSILON * np.abs(self.y[1:])) | np.isinf(change) | ~self.is_gap
-        )
+        clear = ~(np.abs(change) <= 1e-10 + 16 * EPSILON * np.abs(self.y[1:])) | np.isinf(change) | ~self.is_gap
         last_clear = np.maximum.accumulate(np.arange(len(change)) * clear)
         return (self.is_gap & (change > 0))[last_clear]
 
@@ -105,9 +103,7 @@ class Probes:
         """For each line, the log mass that a peak too sharp to resolve may hold."""
         x, y = self.brackets()
         sharp = (y[:, [1]] - y[:, ::2]).min(axis=1) > _RESOLVED
-        return group_max(
-            self.line[self.peaks][sharp], (y[:, 1] + np.log(x[:, 2] - x[:, 0]))[sharp], self.lines
-        )
+        return group_max(self.line[self.peaks][sharp], (y[:, 1] + np.log(x[:, 2] - x[:, 0]))[sharp], self.lines)
 
 
 def search(density: LineDensity, known: Probes, line: Array, x: Array, floor: float, depth: float) -> Probes:
@@ -141,9 +137,7 @@ def _extended(density: LineDensity, probes: Probes, depth: float) -> Probes:
         ratio = min(ratio**2, 1e8)
 
 
-def _climb(
-    density: LineDensity, line: Array, x: Array, y: Array, floors: Array
-) -> list[tuple[Array, Array, Array]]:
+def _climb(density: LineDensity, line: Array, x: Array, y: Array, floors: Array) -> list[tuple[Array, Array, Array]]:
     """Narrow each bracket fourfold at a time. The trail of probes is graded, and may reveal more peaks."""
     found: list[tuple[Array, Array, Array]] = []
     while True:
@@ -160,9 +154,7 @@ def _climb(
             return found
         line, x, y, gaps, lopsided = (part[going] for part in (line, x, y, gaps, lopsided))
         longer = np.where(gaps[:, 1] > gaps[:, 0], gaps[:, 1], -gaps[:, 0])
-        steps = np.where(
-            lopsided[:, None], longer[:, None] * _ONE_SIDED, np.repeat(gaps, 3, axis=1) * _BALANCED
-        )
+        steps = np.where(lopsided[:, None], longer[:, None] * _ONE_SIDED, np.repeat(gaps, 3, axis=1) * _BALANCED)
         new_line, new_x = np.repeat(line, 6), (x[:, [1]] + steps).ravel()
         found.append((new_line, new_x, density(new_line, new_x)))
         x, y = np.hstack([x, new_x.reshape(-1, 6)]), np.hstack([y, found[-1][2].reshape(-1, 6)])

@@ -155,9 +155,7 @@ class Quadrature:
             if rule.weights[np.isnan(values)].sum() > 1e-9:
                 raise InputError("The function returned NaN where the posterior has mass.")
             # A typical value is taken out first, so that errors are relative to the spread, not the size.
-            centre = float(
-                np.quantile(np.nan_to_num(values), 0.5, weights=rule.weights, method="inverted_cdf")
-            )
+            centre = float(np.quantile(np.nan_to_num(values), 0.5, weights=rule.weights, method="inverted_cdf"))
             offsets = np.where(finite, values - centre, 0)
             spread = rule.weights @ np.abs(offsets)
             value, error = rule.average(offsets)
@@ -207,9 +205,7 @@ class Quadrature:
 
     def _table(self, column: int) -> Table:
         with np.errstate(all="ignore"):
-            return tabulate(
-                lambda points: columns(self._density, points)[:, column], self._rules, self._error
-            )
+            return tabulate(lambda points: columns(self._density, points)[:, column], self._rules, self._error)
 
     def _lost_mass(self, rule: Rule) -> float:
         """The share of the mass so far out that floating point may have cut it off."""
@@ -219,9 +215,7 @@ class Quadrature:
             for ranks in order, order[::-1]:
                 tail = ranks[np.searchsorted(np.cumsum(rule.weights[ranks]), _TAILS)]
                 points = rule.points[tail]
-                beyond = out_of_range(self._density, points, axis) | (
-                    np.abs(points[:, axis]) > self._fence[axis] - 2
-                )
+                beyond = out_of_range(self._density, points, axis) | (np.abs(points[:, axis]) > self._fence[axis] - 2)
                 lost += 3 * _TAILS[beyond].max(initial=0)
         if lost >= WORST_ERROR / 4:
             raise DivergentError(
@@ -248,7 +242,5 @@ def _agreeing_sweeps(plane: Plane) -> list[Rule]:
 def _values(function: Function, parameters: dict[str, Array], count: int) -> Array:
     values = np.asarray(function({name: np.array(value) for name, value in parameters.items()}), dtype=float)
     if values.shape != (count,):
-        raise InputError(
-            f"The function must return one number for each of {count} points, not shape {values.shape}."
-        )
+        raise InputError(f"The function must return one number for each of {count} points, not shape {values.shape}.")
     return values

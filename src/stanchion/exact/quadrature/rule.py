@@ -70,8 +70,7 @@ class Rule:
         errors = [interpolation_errors(heights), self.finest.tails(heights)]
         if self.inner is not None:
             signed, absolute = (
-                np.bincount(self.inner.line, part @ WEIGHTS, self.outer.logs.size).reshape(-1, len(NODES))
-                / WEIGHTS
+                np.bincount(self.inner.line, part @ WEIGHTS, self.outer.logs.size).reshape(-1, len(NODES)) / WEIGHTS
                 for part in (heights, np.abs(heights))
             )
             # Tails count in absolute value: two infinite ones must not cancel.

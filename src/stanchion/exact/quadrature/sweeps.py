@@ -59,9 +59,7 @@ def sweep_line(density: LogDensity, axis: Axis, hints: Array) -> Rule:
         x = np.r_[centres[new] + offsets, centres[new] - offsets].ravel()
         surrounded = np.union1d(surrounded, centres[new])
     found = integrate(along, probes, _LINE_TOLERANCE, _LINE_DEPTH, stride=16)
-    return _checked(
-        Rule(0, found.log_mass[0], found.error[0], found.panels), found.escaping[0], found.unresolved[0]
-    )
+    return _checked(Rule(0, found.log_mass[0], found.error[0], found.panels), found.escaping[0], found.unresolved[0])
 
 
 class Plane:
@@ -93,13 +91,9 @@ class Plane:
         rungs = _LADDER[: max(16 // len(centres), len(centres) <= _NEAREST_MODES)]
         x = np.r_[(centres + sds * np.r_[-rungs, 0, rungs]).ravel(), self._axes[axis].probes(1.0, 5.0)]
         line = np.zeros(len(x), dtype=int)
-        probes = search(
-            lambda _, x: marginal(x, 1e-2, scouted), Probes.none(1), line, x, -np.inf, _PLANE_DEPTH
-        )
+        probes = search(lambda _, x: marginal(x, 1e-2, scouted), Probes.none(1), line, x, -np.inf, _PLANE_DEPTH)
         _require_sound_lines(probes, scouted)
-        found = integrate(
-            lambda _, x: marginal(x, _PLANE_TOLERANCE, batches), probes, _PLANE_TOLERANCE, _PLANE_DEPTH
-        )
+        found = integrate(lambda _, x: marginal(x, _PLANE_TOLERANCE, batches), probes, _PLANE_TOLERANCE, _PLANE_DEPTH)
         rule = Rule(axis, found.log_mass[0], found.error[0], found.panels)
         _checked(rule, found.escaping[0], found.unresolved[0])
         return _checked(_with_inner(rule, batches), 0, 0)
@@ -114,9 +108,9 @@ class Plane:
         rows, nearest = np.arange(len(x))[:, None], distances.argsort(axis=1)[:, :_NEAREST_MODES]
         nearest = np.where(distances[rows, nearest] < _MODE_RANGE, nearest, nearest[:, :1])
         reach = _MODE_RANGE * np.sqrt(along)
-        return (self._modes.points[:, 1 - axis] + slopes * np.clip(offsets, -reach, reach))[
-            rows, nearest
-        ], widths[nearest]
+        return (self._modes.points[:, 1 - axis] + slopes * np.clip(offsets, -reach, reach))[rows, nearest], widths[
+            nearest
+        ]
 
     def _across(self, axis: int, x: Array, tolerance: float) -> Integrals:
         """Integrate across the plane at each `x`, starting from the nearest modes and crests."""
@@ -141,9 +135,7 @@ class Plane:
             closest = np.abs(crests[beside[empty], axis] - x[empty, None]).argmin(axis=1)
             offsets = widths[empty, :1] * np.r_[-_NEARBY, _NEARBY]
             slivers = (crests[beside[empty, closest], 1 - axis, None] + offsets).ravel()
-            probes = search(
-                across, probes, np.repeat(empty, offsets.shape[1]), slivers, self._floor, _PLANE_DEPTH
-            )
+            probes = search(across, probes, np.repeat(empty, offsets.shape[1]), slivers, self._floor, _PLANE_DEPTH)
         line, heights = probes.line[probes.peaks], probes.y[probes.peaks]
         notable = heights > np.maximum(self._floor, probes.y[probes.top][line] - 3 * _PLANE_DEPTH)
         self.crests = np.r_[self.crests, in_plane(axis, x[line], probes.x[probes.peaks])[notable]]
@@ -197,9 +189,7 @@ def _with_inner(rule: Rule, batches: list[tuple[Array, Integrals]]) -> Rule:
 
 def _require_sound(escaping: float, unresolved: float) -> None:
     if escaping > _WORST_ESCAPE:
-        raise DivergentError(
-            "The density looks improper: its tails do not decay. Does every parameter have a prior?"
-        )
+        raise DivergentError("The density looks improper: its tails do not decay. Does every parameter have a prior?")
     if unresolved > WORST_ERROR:
         raise ComputationError(
             "The density looks improper, or has a peak or ridge too narrow for floating point to resolve. "

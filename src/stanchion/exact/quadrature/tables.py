@@ -51,9 +51,7 @@ def _along_axis(scalar: Scalar, rule: Rule) -> tuple[Array, Array] | None:
     order = np.argsort(low, kind="stable")
     low, high, mass = low[order], high[order], mass[order]
     # A cell needs its own lower knot only after a stretch with no panels.
-    knots = np.column_stack(
-        [np.r_[True, low[1:] - high[:-1] > 1e-3 * (high - low)[1:]], np.ones(len(low), bool)]
-    )
+    knots = np.column_stack([np.r_[True, low[1:] - high[:-1] > 1e-3 * (high - low)[1:]], np.ones(len(low), bool)])
     total = np.cumsum(mass)
     below = np.column_stack([total - mass, total])[knots] / total[-1]
     held = slice(max(np.argmax(below > 1e-16) - 1, 0), np.argmax(below >= 1 - 1e-15) + 1)
