@@ -124,7 +124,8 @@ class Fit(Draws):
         """A new fit with `draws` more in each chain, continued without a new warm-up."""
         with Monitor(progress, timeout) as monitor:
             longer = self._longer(self._result, whole_number("draws", draws, 1), monitor)
-        return announced(Fit(replace(self._record, result=longer), self._sampler))
+        record = replace(self._record, result=longer).made_by("extend", {"draws": draws})
+        return announced(Fit(record, self._sampler))
 
     def _longer(self, result: Result, draws: int, monitor: Monitor | None = None) -> Result:
         if self._sampler:

@@ -110,7 +110,7 @@ class Model:
             except ChainError as error:
                 error.fit = error.run and Fit(Record(job.salvaged(error.run), job))
                 raise
-        return announced(Fit(Record(result, job)))
+        return announced(Fit(Record(result, job).made_by("sample", vars(request))))
 
     def _omitted(self, omit: str | Iterable[str]) -> tuple[str, ...]:
         names = (omit,) if isinstance(omit, str) else tuple(omit)
@@ -123,7 +123,7 @@ class Model:
         """Sample the parameters with the numpy Metropolis sampler. docs/samplers.md describes the options."""
         binding = {name: options.pop(name) for name in Binding.__annotations__ if name in options}
         job = self._job(data, seed, binding)
-        return announced(Fit(Record(job.metropolis(options), job)))
+        return announced(Fit(Record(job.metropolis(options), job).made_by("metropolis", options)))
 
     def laplace(
         self, data: Any = None, *, draws: int = 4000, seed: int | None = None, **binding: Unpack[Binding]

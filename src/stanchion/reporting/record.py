@@ -3,7 +3,8 @@
 import math
 import platform
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 from functools import cache
 
 import numpy as np
@@ -23,11 +24,21 @@ type Names = str | Iterable[str] | None
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """`job` is None for a Python density. `saved_versions` are those under which a loaded fit was made."""
+    """`job` is None for a Python density. `saved_versions` are those under which a loaded fit was made.
+
+    `calls` lists the methods that made the fit, each with the options that the user gave. The run's settings
+    cannot stand in for them: asking for the warm-up that the survey chose gives other draws.
+    """
 
     result: Result
     job: Job | None = None
     saved_versions: Mapping[str, str] | None = None
+    calls: tuple[tuple[str, Mapping[str, Any]], ...] = ()
+
+    def made_by(self, method: str, options: Mapping[str, Any]) -> "Record":
+        """Add a call. A function among its options is kept as None, because a record holds only values."""
+        values = {name: None if callable(value) else value for name, value in options.items() if value is not None}
+        return replace(self, calls=(*self.calls, (method, values)))
 
     @property
     def labels(self) -> Labels:

@@ -86,6 +86,7 @@ def _manifest(record: Record) -> dict[str, Any]:
     result, job = record.result, record.job
     return {
         "versions": record.versions,
+        "calls": record.calls,
         "run": _shallow(result.run),
         "modes": [_shallow(mode) | {"run": _shallow(mode.run), "peak": _shallow(mode.peak)} for mode in result.modes],
         "peak": result.peak and _shallow(result.peak),
@@ -160,7 +161,7 @@ def _record(saved: Mapping[str, Any]) -> Record:
         evidence=Diagnosis(**{kind: tuple(Finding(**x) for x in found) for kind, found in saved["evidence"].items()}),
         **history,
     )
-    return Record(result, job, saved["versions"])
+    return Record(result, job, saved["versions"], tuple(map(tuple, saved["calls"])))
 
 
 def _job(saved: Mapping[str, Any]) -> Job:
