@@ -61,6 +61,6 @@ def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
         equal = [np.array_equal(x.ravel(), y.ravel(), equal_nan=True) for x, y in pairs]
         if pairs and not (all if shared else any)(equal):
             raise InputError(
-                f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores cannot be compared."
+                f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores do not compare."
             )
     return rank({name: loo(record, log_lik) for name, record in records.items()}, round_to="none")

@@ -8,9 +8,13 @@ from stanchion.reporting.tables import modes_of, summary_of
 MOST_ROWS = 12
 
 
+def sampler_name(record: Record) -> str:
+    sampler = record.result.run.settings["sampler"]
+    return {"nuts": "NUTS", "metropolis": "Metropolis", "gibbs": "Gibbs"}.get(sampler, sampler)
+
+
 def headline(record: Record) -> str:
-    run = record.result.run
-    sampler = {"nuts": "NUTS"}.get(run.settings["sampler"], run.settings["sampler"])
+    run, sampler = record.result.run, sampler_name(record)
     engine = f" on the {run.settings['engine']} engine" if "engine" in run.settings else ""
     return (
         f"Fit of {record.job.program.source.name if record.job else 'a Python density'} by {sampler}{engine}: "

@@ -4,8 +4,8 @@ import math
 import platform
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +58,20 @@ class Record:
         run = self.result.run
         return [name for name in run.draws if name not in self.roles.pointwise] or list(run.draws)
 
+    @property
+    def row_variables(self) -> list[str]:
+        """Derived variables with a value for each row of the data: they share a size with it, and no parameter does."""
+        run = self.result.run
+        rows = {size for values in self.job.data.arrays.values() for size in values.shape} if self.job else set()
+        rows -= {1, *(size for name in run.parameters for size in run.draws[name].shape[2:])}
+        return [name for name in self.usual_variables if rows & set(run.draws[name].shape[2:])]
+
+    @property
+    def main_variables(self) -> list[str]:
+        """What figures and reports show unasked."""
+        by_row = self.row_variables
+        return [name for name in self.usual_variables if name not in by_row]
+
     def selected(self, names: Names = None) -> dict[str, Array]:
         return select(self.result.run.draws, self.labels, self.usual_variables if names is None else names)
 
@@ -83,7 +97,8 @@ def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str
             if name not in elements and name.replace(" ", "") not in numbered:
                 raise unknown_name("element", name, elements)
             position = elements.index(name) if name in elements else numbered.index(name.replace(" ", ""))
-            chosen[elements[position]] = draws[base][(..., *map(int, np.unravel_index(position, shape)))]
+            index: Any = (..., *np.unravel_index(position, shape))
+            chosen[elements[position]] = draws[base][index]
         else:
             raise unknown_name("variable", name, draws)
     return chosen

@@ -15,6 +15,7 @@ from stanchion.diagnostics.mixtures import weight_errors
 from stanchion.inference.result import Result
 from stanchion.program.labels import Labels
 from stanchion.reporting.record import Names, Record
+from stanchion.reporting.smoothing import pieces
 
 DIAGNOSTIC_FORMATS = {"mcse_mean": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
 MOST_ROWS_SHOWN = 400
@@ -60,11 +61,15 @@ def columns_of(draws: Mapping[str, Array], labels: Labels) -> Columns:
     return Columns(draws, labels.element_names)
 
 
-def summarise(columns: Columns, result: Result | None, probability: float) -> Summary:
-    """Mean, sd and quantiles of each column and, for the draws of a `result`, their error and convergence."""
+def _levels(probability: float) -> Array:
     if not (isinstance(probability, Real) and 0 < probability < 1):
         raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
-    levels = np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
+    return np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
+
+
+def summarise(columns: Columns, result: Result | None, probability: float) -> Summary:
+    """Mean, sd and quantiles of each column and, for the draws of a `result`, their error and convergence."""
+    levels = _levels(probability)
     several = result is not None and bool(result.modes)
     with np.errstate(all="ignore"):
         ordered = np.sort(np.ascontiguousarray(columns.pooled.T))
@@ -100,10 +105,15 @@ def summary_of(record: Record, names: Names, probability: float) -> Summary:
 
 def intervals(result: Result, values: Array, probability: float) -> list[tuple[float, float]]:
     """Intervals that together hold `probability` of a (chain, draw) scalar: the central part of each mode."""
-    modes = result.run.stats["mode"] if result.modes else np.zeros(values.shape)
-    levels = [(1 - probability) / 2, (1 + probability) / 2]
+    levels = _levels(probability)[::2]
+    if not np.isfinite(values).all():
+        groups = [values]
+    elif result.modes:
+        groups = [values[result.run.stats["mode"] == mode] for mode in np.unique(result.run.stats["mode"])]
+    else:  # Metropolis crosses between modes, and does not record them.
+        groups = pieces(values)
     merged: list[list[float]] = []
-    for low, high in sorted(np.quantile(values[modes == mode], levels).tolist() for mode in np.unique(modes)):
+    for low, high in sorted(np.quantile(group, levels).tolist() for group in groups):
         if merged and low <= merged[-1][1]:
             merged[-1][1] = max(merged[-1][1], high)
         else:

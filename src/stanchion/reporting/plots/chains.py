@@ -1,0 +1,133 @@
+"""Panels that show how the chains moved.
+
+The draws of a multimodal fit are a shuffle of several runs, and would look well mixed whatever happened. So
+these panels show each mode's own run.
+"""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from stanchion.core.arrays import Array
+from stanchion.core.figures import COLOURS, new_figure
+from stanchion.core.run import Run
+from stanchion.inference.result import Result
+from stanchion.reporting import smoothing
+from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
+from stanchion.reporting.plots.elements import Element
+from stanchion.reporting.plots.layout import GREY, Style, by_arviz, label, say, series_colours, tidy
+
+DIVERGENT = "#C00000"
+TRACE_POINTS, SCATTER_POINTS, RANKED_DRAWS = 2000, 4000, 2000
+
+
+def _outline(values: Array) -> Array:
+    """Positions that trace the same picture as all draws: the least and greatest of each short stretch."""
+    stretch = 2 * len(values) // TRACE_POINTS
+    if stretch < 3:
+        return np.arange(len(values))
+    starts = np.arange(0, len(values), stretch)
+    blocks = np.pad(values, (0, -len(values) % stretch), "edge").reshape(-1, stretch)
+    return np.unique([starts + blocks.argmin(axis=1), starts + blocks.argmax(axis=1)])
+
+
+def draw_trace(axes: Axes, element: Element, result: Result, warmup: bool) -> None:
+    """ArviZ's trace has no warm-up, and takes a third of the report's time limit to import."""
+    if not np.isfinite(element.values).any():
+        say(axes, "no finite draws")
+        return
+    for run in result.runs:
+        values = element.of(run.draws)
+        warm = element.of(run.warmup_draws).shape[1] if warmup and run.warmup_draws else 0
+        if warm:
+            values = np.concatenate([element.of(run.warmup_draws), values], axis=1)
+            axes.axvspan(-warm + 0.5, 0.5, color="#e8e8e8", linewidth=0, label="warm-up")
+        for chain, (path, colour) in enumerate(zip(values, series_colours(run.chains), strict=True), 1):
+            shown = _outline(path)
+            name = f"chain {chain}" if run.chains <= len(COLOURS) else None
+            axes.plot(shown + 1 - warm, path[shown], color=colour, linewidth=0.6, alpha=0.75, label=name)
+        if "diverging" in run.stats and (divergent := np.nonzero(run.stats["diverging"])[1]).size:
+            marks: Style = {"color": DIVERGENT, "transform": axes.get_xaxis_transform(), "label": "divergent"}
+            axes.plot(divergent + 1, np.full(len(divergent), 0.03), "|", **marks)
+    if smoothing.needs_log_scale(smoothing.pieces(element.values)):
+        axes.set_yscale("log")
+    axes.margins(x=0.01)
+    axes.set_xlabel("draw", fontsize=8, color=GREY)
+
+
+def separate_runs(result: Result) -> dict[str, Run]:
+    """Each run whose chains can be compared, under what to add to its title."""
+    runs = {f", mode {number}": mode.restricted for number, mode in enumerate(result.modes, 1) if mode.inside.any()}
+    return runs or {"": result.run}
+
+
+def _can_compare(axes: Axes, values: Array) -> bool:
+    if nothing_to_draw(axes, values):
+        return False
+    if not np.isfinite(values).all() or values.shape[1] < 10:
+        say(axes, "too few draws" if values.shape[1] < 10 else "some draws are not finite")
+        return False
+    for chain, colour in enumerate(series_colours(len(values)) if len(values) <= len(COLOURS) else (), 1):
+        axes.plot([], [], color=colour, label=f"chain {chain}")
+    return True
+
+
+def draw_rank(axes: Axes, values: Array) -> None:
+    if _can_compare(axes, values):
+        if len(values) == 1:
+            values = values[:, : values.shape[1] // 2 * 2].reshape(2, -1)
+            axes.plot([], [], color=COLOURS[1], label="its second half")
+        values = values[:, :: -(-values.shape[1] // RANKED_DRAWS)]
+        # Tied draws share a rank, which would make even perfect chains of a discrete variable look uneven.
+        order = np.lexsort((np.random.default_rng(0).random(values.size), values.ravel()))
+        ranks = order.argsort().reshape(values.shape).astype(float)
+        text = {"size": 8, "color": GREY}
+        by_arviz("plot_rank", axes, ranks, visuals={"title": False, "xlabel": text})
+
+
+def draw_autocorrelation(axes: Axes, values: Array, lags: int) -> None:
+    if _can_compare(axes, values):
+        moving = np.ptp(values.astype(float), axis=1, keepdims=True) > 0
+        scaled = np.where(moving, (values - values.mean()) / values.std(), np.nan)
+        visuals = {"title": False, "xlabel": {"size": 8, "color": GREY}, "credible_interval": False}
+        by_arviz("plot_autocorr", axes, scaled, max_lag=min(lags + 1, values.shape[1]), visuals=visuals)
+        # ArviZ takes the width of this band from the number of lags, where it should use the number of draws.
+        noise = 1.96 / np.sqrt(values.shape[1])
+        axes.axhspan(-noise, noise, color="#e8e8e8", linewidth=0, zorder=0, label="independent")
+        axes.set_ylim(min(-0.25, axes.get_ylim()[0]), 1.05)
+
+
+def pairs_figure(elements: list[Element], run: Run) -> Figure:
+    """ArviZ's pairs plot can only be drawn in a pyplot figure of its own."""
+    count = len(elements)
+    figure = new_figure(max(5.5, 1.9 * count), max(5.5, 1.9 * count))
+    cells = figure.add_gridspec(count, count)
+    size = run.chains * run.length
+    divergent = run.stats.get("diverging", np.zeros(size, bool)).ravel()
+    shown = np.sort(np.random.default_rng(0).permutation(size)[:SCATTER_POINTS])
+    scales: list[Axes] = []
+    for row, vertical in enumerate(elements):
+        diagonal = tidy(figure.add_subplot(cells[row, row]))
+        scales.append(diagonal)
+        if not nothing_to_draw(diagonal, vertical.values):
+            Scale(diagonal, vertical.values).bars(vertical.values, color=COLOURS[0])
+        diagonal.set_yticks([])
+        diagonal.spines["left"].set_visible(False)
+        panels = [tidy(figure.add_subplot(cells[row, column])) for column in range(row)]
+        for column, (axes, horizontal) in enumerate(zip(panels, elements, strict=False)):
+            x, y = horizontal.values.ravel(), vertical.values.ravel()
+            axes.plot(x[shown], y[shown], ".", color=COLOURS[0], markersize=3, alpha=0.25, mew=0, rasterized=True)
+            if divergent.any():
+                axes.plot(x[divergent], y[divergent], "x", color=DIVERGENT, markersize=4, label="divergent")
+            if scales[column].get_xscale() == "log":
+                axes.set_xscale("log")
+            if diagonal.get_xscale() == "log":
+                axes.set_yscale("log")
+            axes.set_xlim(scales[column].get_xlim() if scales[column].has_data() else None)
+            axes.set_ylim(diagonal.get_xlim() if diagonal.has_data() else None)
+            axes.tick_params(labelleft=not column)
+        for axes, horizontal in zip([*panels, diagonal], elements, strict=False):
+            axes.tick_params(labelbottom=row == count - 1)
+            axes.set_xlabel(label(horizontal.name) if row == count - 1 else "", fontsize=9)
+        (panels or [diagonal])[0].set_ylabel(label(vertical.name), fontsize=9)
+    return figure

@@ -1,0 +1,125 @@
+"""Prior, likelihood and posterior of a fit.
+
+For one scalar among several, the likelihood is the one with the others integrated out under their prior. That is
+the ratio of its posterior to its prior, which can be estimated only where both have draws.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import UnsupportedError
+from stanchion.core.figures import COLOURS
+from stanchion.reporting import smoothing
+from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
+from stanchion.reporting.plots.elements import Element, marginals
+from stanchion.reporting.plots.layout import Style, finish, grid, title
+from stanchion.reporting.priors import WAY_OUT, Prior, sample_prior
+from stanchion.reporting.record import Record, width
+
+PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}
+LIKELIHOOD: Style = {"color": COLOURS[2], "linestyle": ":", "linewidth": 2, "label": "likelihood (scaled)"}
+POSTERIOR: Style = {"color": COLOURS[0], "linewidth": 2, "label": "posterior"}
+EXACT: Style = {"color": "#000000", "linestyle": "--", "linewidth": 1, "label": "exact posterior"}
+# The ratio is drawn between these quantiles of the posterior, and of the prior's draws.
+TRUSTED = (0.005, 0.995)
+
+
+def updating_figure(
+    record: Record, elements: list[Element], exact: Mapping[str, Any], given: Mapping[str, Any], note: str
+) -> Figure:
+    posteriors = marginals(record, exact, "exact")
+    families = {name: answer.prior for name, answer in exact.items() if hasattr(answer, "as_prior")}
+    priors = marginals(record, families, "exact") | marginals(record, given, "prior")
+    sampled = None
+    if unknown := [element.name for element in elements if element.name not in priors]:
+        if not record.job:
+            raise UnsupportedError(f"A Python density does not say what the prior of {unknown[0]} is. {WAY_OUT}")
+        sampled = sample_prior(record.job)
+    run = record.result.run
+    alone = width({name: run.draws[name] for name in run.parameters}) == 1
+    figure, panels = grid(len(elements))
+    notes = [note]
+    for axes, element in zip(panels, elements, strict=True):
+        prior, remark = priors.get(element.name), ""
+        if prior is None and sampled:
+            prior, remark = _from_program(sampled, element)
+        title(axes, element.name, remark)
+        if nothing_to_draw(axes, element.values):
+            continue
+        panel = _Panel(axes, element.values, prior, posteriors.get(element.name))
+        if panel.exact and element.name in priors:
+            panel.exact_ratio()
+        elif alone and sampled and element.variable in run.parameters and not panel.scale.discrete:
+            panel.likelihood(*sampled.log_likelihood(panel.x))
+        elif prior is not None and not panel.scale.discrete:
+            panel.estimated_ratio()
+            notes.append("The likelihood is the posterior divided by the prior, shown only where both have draws.")
+        panel.scale.frame(panel.x[0], panel.x[-1], max(panel.tops))
+    return finish(figure, notes)
+
+
+def _from_program(prior: Prior, element: Element) -> tuple[Array | None, str]:
+    """An element's prior draws, or why it has none."""
+    if prior.is_proper(element.variable):
+        return element.of(prior.draws), ""
+    if element.variable in prior.separation.flat:
+        return None, "\n(flat prior: the likelihood is the posterior)"
+    if prior.job.program.ancestors([element.variable]) & prior.separation.improper:
+        return None, "\n(improper prior)"
+    return None, "\n(no draws from its prior)"
+
+
+class _Panel:
+    """Draws the posterior and the `prior`, which is draws, a distribution or None."""
+
+    def __init__(self, axes: Axes, values: Array, prior: Any, exact: Any) -> None:
+        self.values, self.prior, self.exact = values, prior, exact
+        self.scale = scale = Scale(axes, values)
+        self.tops = [scale.line(values, fill=True, **POSTERIOR)]
+        low, high = scale.window([values])
+        if prior is not None:
+            with np.errstate(all="ignore"):
+                ends = np.nanquantile(prior, TRUSTED) if isinstance(prior, np.ndarray) else prior.ppf(TRUSTED)
+            # A vague prior is cropped, or the posterior would be drawn as a line.
+            reach = (low**2 / high, high**2 / low) if scale.log else (2 * low - high, 2 * high - low)
+            low, high = np.clip(ends[0], reach[0], low), np.clip(ends[1], high, reach[1])
+        self.x = scale.points(low, high)
+        if isinstance(prior, np.ndarray) and scale.discrete:
+            self.tops.append(scale.line(prior, color=PRIOR["color"], label="prior"))
+        elif isinstance(prior, np.ndarray):
+            heights = self._estimate(prior)
+            axes.plot(self.x, heights, **PRIOR)
+            self.tops.append(min(heights.max(), 3 * self.tops[0]))
+        elif prior is not None:
+            self.tops.append(min(scale.curve(prior, self.x, **PRIOR), 3 * self.tops[0]))
+        if exact:
+            self.tops.append(scale.curve(exact, self.x, **EXACT))
+
+    def _estimate(self, draws: Array) -> Array:
+        x, parts = np.log10(self.x) if self.scale.log else self.x, self.scale.pieces(draws)
+        return sum((smoothing.density_at(piece, x) * len(piece) / draws.size for piece in parts), np.zeros(len(x)))
+
+    def likelihood(self, x: Array, log_heights: Array) -> None:
+        """A likelihood has no area of its own, so it is drawn as high as the posterior."""
+        log_heights = np.where(log_heights < np.inf, log_heights, np.nan)
+        if np.isfinite(log_heights).any():
+            self.scale.axes.plot(x, self.tops[0] * np.exp(log_heights - np.nanmax(log_heights)), **LIKELIHOOD)
+
+    def exact_ratio(self) -> None:
+        with np.errstate(all="ignore"):
+            self.likelihood(self.x, np.log(self.exact.pdf(self.x)) - np.log(self.prior.pdf(self.x)))
+
+    def estimated_ratio(self) -> None:
+        sampled = isinstance(self.prior, np.ndarray)
+        trusted = np.ones(len(self.x), bool)
+        for draws in (self.values, self.prior) if sampled else (self.values,):
+            spans = [self.scale.placed(np.quantile(piece, TRUSTED)) for piece in self.scale.pieces(draws)]
+            trusted &= np.any([(self.x >= low) & (self.x <= high) for low, high in spans], axis=0)
+        with np.errstate(all="ignore"):
+            prior = self._estimate(self.prior) if sampled else self.scale.per_unit(self.x, self.prior.pdf(self.x))
+            self.likelihood(self.x, np.where(trusted, np.log(self._estimate(self.values) / prior), np.nan))
