@@ -1,15 +1,22 @@
-"""Fits from a log density, or from full conditionals, written in Python."""
+"""Posteriors from a log density, or from full conditionals, written in Python."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from stanchion.core.errors import InputError
 from stanchion.fit import Fit, announced
 from stanchion.inference.result import Result
 from stanchion.reporting.record import Record
-from stanchion.samplers import Gibbs, PythonMetropolis
+from stanchion.samplers import Gibbs, PythonDensity, PythonMetropolis
 from stanchion.samplers.gibbs import Conditionals
-from stanchion.samplers.layout import Bounds, Init
+from stanchion.samplers.layout import UNNAMED, Bounds, Init
 from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction
 from stanchion.samplers.python_density import LogDensityFunction
+
+if TYPE_CHECKING:
+    from stanchion.exact.quadrature import Quadrature
 
 
 def metropolis(
@@ -74,3 +81,28 @@ def gibbs(
         seed=seed, chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup
     )
     return announced(Fit(Record(Result(run)), sampler))
+
+
+def quadrature(
+    log_density: LogDensityFunction,
+    init: Init,
+    *,
+    vectorized: bool = False,
+    bounds: Bounds = None,
+    hints: Iterable[Init] = (),
+    max_evaluations: int = 3_000_000,
+) -> "Quadrature":
+    """Integrate an unnormalised log density of one or two numbers, given as for `metropolis`.
+
+    `hints` are points, each in the form of `init`, in modes that the search might miss.
+    """
+    from stanchion.exact.quadrature import quadrature as integrated
+
+    density = PythonDensity(log_density, init, vectorized=vectorized, bounds=bounds)
+    if not isinstance(hints, Iterable) or isinstance(hints, Mapping | str):
+        raise InputError("hints must be a list of points, each in the form of init.")
+    points = [density.unconstrain(hint if density.layout.named else {UNNAMED: hint}) for hint in hints]
+    if not np.isfinite(points).all():
+        raise InputError("Every hint must lie strictly inside the bounds.")
+    known = np.vstack([density.starts, *points])
+    return integrated(density, hints=known, magnitudes=[np.abs(known).max()], max_evaluations=max_evaluations)

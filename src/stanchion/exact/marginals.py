@@ -13,14 +13,17 @@ from stanchion.exact.distributions import Marginal, MixtureDistribution
 _METHODS = ("mean", "std", "pdf", "cdf", "ppf")
 
 
-def scalar_marginals(name: str, exact: object, shape: tuple[int, ...] | None = None) -> dict[str, Marginal]:
+def scalar_marginals(
+    name: str, exact: object, shape: tuple[int, ...] | None = None, discrete: bool = False
+) -> dict[str, Marginal]:
     """Split the exact answer for the variable `name` into a marginal for each element, in `ravel()` order.
 
     `exact` is a conjugate family, a scipy distribution (scalar, with array parameters, Dirichlet,
     multivariate normal or t), a quadrature result or marginal, or a list of these. If `shape` is given,
-    the answer must have that shape, or be one distribution that holds for every element.
+    the answer must have that shape, or be one distribution that holds for every element. With `discrete`,
+    scipy's frozen discrete distributions are taken too.
     """
-    found = elements(name, exact)
+    found = elements(name, exact, discrete)
     if shape is not None and found.shape != shape:
         if found.ndim and found.squeeze().shape != tuple(size for size in shape if size != 1):
             raise InputError(f"{name} has shape {shape}, but its exact answer has shape {found.shape}.")
@@ -28,7 +31,7 @@ def scalar_marginals(name: str, exact: object, shape: tuple[int, ...] | None = N
     return dict(zip(element_names(name, found.shape), found.flat, strict=True))
 
 
-def elements(name: str, exact: Any) -> Array:
+def elements(name: str, exact: Any, discrete: bool = False) -> Array:
     """The scalar marginals of `exact`, as an array of objects with the variable's shape."""
     if isinstance(getattr(exact, "marginals", None), Mapping):
         return elements(name, _chosen(name, exact))
@@ -36,9 +39,9 @@ def elements(name: str, exact: Any) -> Array:
         parts = np.stack([elements(name, part) for part in exact.components], axis=-1)
         return _filled(parts.shape[:-1], lambda index: MixtureDistribution(parts[index], exact.weights))
     if isinstance(exact, np.ndarray):
-        return elements(name, exact.tolist())
+        return elements(name, exact.tolist(), discrete)
     if isinstance(exact, list | tuple) and exact:
-        rows = [elements(name, item) for item in exact]
+        rows = [elements(name, item, discrete) for item in exact]
         if len({row.shape for row in rows}) > 1:
             raise InputError(f"The exact answers listed for {name} differ in shape.")
         return np.stack(rows)
@@ -48,9 +51,13 @@ def elements(name: str, exact: Any) -> Array:
     if hasattr(exact, "icdf") and not isinstance(exact, type | stats.Binomial):
         shape = np.shape(exact.median())
         return _filled(shape, lambda index: _RandomVariable(exact, index))
-    if hasattr(exact, "pmf") and not isinstance(getattr(exact, "dist", None), stats.rv_continuous):
-        raise InputError(f"The exact answer for {name} is discrete; only continuous ones can be used.")
-    if isinstance(exact, type) or not all(callable(getattr(exact, method, None)) for method in _METHODS):
+    counted = discrete and isinstance(getattr(exact, "dist", None), stats.rv_discrete)
+    if hasattr(exact, "pmf") and not (counted or isinstance(getattr(exact, "dist", None), stats.rv_continuous)):
+        raise InputError(
+            f"The exact answer for {name} is discrete, which needs a variable of whole numbers and a frozen "
+            "distribution such as stats.poisson(3)."
+        )
+    if isinstance(exact, type) or not (counted or all(callable(getattr(exact, method, None)) for method in _METHODS)):
         raise InputError(
             f"The exact answer for {name} must be a conjugate family, a frozen scipy distribution such as "
             f"stats.beta(11, 3), or a quadrature marginal, not {exact!r:.60}."

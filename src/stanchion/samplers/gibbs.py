@@ -18,7 +18,7 @@ from stanchion.samplers.blocks import Block, ContinuousBlock, DiscreteBlock
 from stanchion.samplers.driver import Plan, Trace, drive, resume
 from stanchion.samplers.kernels import Kernel, State
 from stanchion.samplers.layout import Bounds, Init, Layout, Values
-from stanchion.samplers.python_density import CheckedFunction, LogDensityFunction
+from stanchion.samplers.python_density import CheckedFunction, LogDensityFunction, Target
 
 # Called as conditional(rng, values). Under a tuple of names it returns a tuple of values.
 type Conditional = Callable[[Generator, Values], Any]
@@ -48,6 +48,7 @@ class Gibbs:
         if not layout.named:
             raise InputError("init must be a dict with a starting value for each variable.")
         self.conditionals, self.vectorized = dict(conditionals), vectorized
+        self.target = Target(log_density, init, vectorized, bounds)
         self.drawn = {name for key in conditionals for name in layout.known(_names(key))}
         self.left = [name for name in layout.shapes if name not in self.drawn]
         if self.left and log_density is None:

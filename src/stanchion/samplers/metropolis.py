@@ -69,9 +69,14 @@ def sample_reference(
     magnitudes: Iterable[float] = (),
     ess: float = 6000,
     evaluations: int = 200_000,
+    exploration: int = 0,
+    starts: Array | None = None,
     deadline: float | None = None,
 ) -> Run:
-    """Reach an effective sample size of `ess` with as few evaluations as possible, from no outside hint.
+    """Reach an effective sample size of `ess` with as few evaluations as possible.
+
+    The search spends `exploration` more evaluations on its tempered run, and climbs from `starts` as well as
+    from its own points.
 
     `settings["stopped"]` is "finished", "budget" (about `evaluations` were used) or "deadline". The deadline
     is a reading of `time.monotonic()`; if it passes before the first draw, a LimitError is raised.
@@ -79,7 +84,8 @@ def sample_reference(
     _require_size(density)
     evaluations = whole_number("evaluations", evaluations, 1000)
     plan = Plan(REFERENCE_CHAINS, ess=ess, usual_draws=max(500, int(1.6 * ess / REFERENCE_CHAINS)))
-    return _run(Meter(density, deadline), plan, seed, evaluations, magnitudes, capped=True)
+    meter = Meter(density, deadline)
+    return _run(meter, plan, seed, evaluations, magnitudes, starts=starts, exploration=exploration, capped=True)
 
 
 def extend_density(
@@ -119,6 +125,7 @@ def _run(
     tempering: bool = False,
     search: bool = True,
     starts: Array | None = None,
+    exploration: int = 0,
     capped: bool = False,
 ) -> Run:
     plan.require_room(meter.dim)
@@ -128,14 +135,14 @@ def _run(
     with np.errstate(all="ignore"), _shape_must_exist():
         if search:
             reach = max([LEAST_REACH, *(3 * abs(size) for size in magnitudes if np.isfinite(size))])
-            mixture = as_mixture(Search(meter, rng, reach, SEARCH_SHARE * budget).run(given))
+            mixture = as_mixture(Search(meter, rng, reach, SEARCH_SHARE * budget, exploration).run(given))
             state = _dispersed(meter, rng, mixture, plan.chains)
         else:
             state = _as_given(meter, rng, given, plan.chains)
             peak = Peak(state.points[0], state.lp[0], np.eye(meter.dim))
             mixture = as_mixture([peak if callable(proposal) else measure(meter.log_density, peak, False)])
     if capped:
-        shortest = max(20, (budget - meter.evaluations) // plan.chains)
+        shortest = max(20, (budget + exploration - meter.evaluations) // plan.chains)
         plan = replace(plan, most_steps=shortest, usual_draws=min(plan.usual_draws, shortest // 2))
     if tempering:
         state = State(np.tile(state.points, (FIRST_RUNGS, 1)), np.tile(state.lp, FIRST_RUNGS))

@@ -1,7 +1,7 @@
 """A log density written in Python, as a `Density`."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,15 @@ type LogDensityFunction = Callable[[Any], Any]
 NEGLIGIBLE = 30.0
 BISECTIONS = 10
 NUMERICAL_ERRORS = (ArithmeticError, ValueError)
+
+
+class Target(NamedTuple):
+    """A log density with its variables, as the user gave them."""
+
+    log_density: LogDensityFunction | None
+    init: Init
+    vectorized: bool
+    bounds: Bounds
 
 
 class CheckedFunction:
@@ -166,6 +175,11 @@ class PythonDensity:
             bounded, log_jacobian = self._transform.constrain(points)
             lp = self._function(bounded)
             return np.where(lp > -np.inf, lp + log_jacobian, lp)
+
+    def unconstrain(self, values: Mapping[str, Any]) -> Array:
+        point = self.layout.pack(values, None, "A point")
+        with np.errstate(all="ignore"):
+            return self._transform.unconstrain(point[None])[0] if self._transformed else point
 
     def constrain(self, points: Array) -> dict[str, Array]:
         with np.errstate(over="ignore"):

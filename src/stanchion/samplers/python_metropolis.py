@@ -10,7 +10,7 @@ from stanchion.core.run import Run
 from stanchion.samplers.layout import Bounds, Init
 from stanchion.samplers.metropolis import CHAINS, extend_density, sample_density
 from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction, chosen_proposal
-from stanchion.samplers.python_density import LogDensityFunction, PythonDensity
+from stanchion.samplers.python_density import LogDensityFunction, PythonDensity, Target
 
 # One call of a vectorised density costs about the same for this many points as for one.
 VECTORIZED_CHAINS = 64
@@ -38,17 +38,18 @@ class PythonMetropolis:
             discrete=discrete,
             transform=not callable(proposal),
         )
-        self.vectorized = vectorized
-        self.proposal = chosen_proposal(proposal, proposal_density, self.density.layout, vectorized)
+        self.layout = self.density.layout
+        self.target = Target(log_density, init, vectorized, bounds)
+        self.proposal = chosen_proposal(proposal, proposal_density, self.layout, vectorized)
 
     def sample(self, *, chains: int | None = None, search: bool | None = None, **options: Any) -> Run:
         """Take the options of `sample_density`. A proposal of the user's own turns the search off."""
-        layout = self.density.layout
+        layout = self.layout
         if layout.discrete and (search or options.get("tempering")):
             raise InputError("Tempering and the search for modes need continuous variables.")
         return sample_density(
             self.density,
-            chains=layout.chains(chains, VECTORIZED_CHAINS if self.vectorized else CHAINS),
+            chains=layout.chains(chains, VECTORIZED_CHAINS if self.target.vectorized else CHAINS),
             search=(isinstance(self.proposal, str) or bool(options.get("tempering"))) if search is None else search,
             proposal=self.proposal,
             starts=self.density.starts,

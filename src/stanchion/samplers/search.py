@@ -50,11 +50,12 @@ def scatter(rng: Generator, count: int, dim: int, reach: float) -> Array:
 
 
 class Search:
-    """One search, which stops near `evaluations` on the meter."""
+    """One search, which stops near `evaluations` on the meter, plus `exploration` for a longer tempered run."""
 
-    def __init__(self, meter: Meter, rng: Generator, reach: float, evaluations: float) -> None:
+    def __init__(self, meter: Meter, rng: Generator, reach: float, evaluations: float, exploration: int = 0) -> None:
         self.meter, self.rng, self.reach, self.dim = meter, rng, reach, meter.dim
         self._limit = meter.evaluations + evaluations
+        self._exploration = exploration
         self._batch = int(max(8, min(300 + 40 * self.dim, 1000, evaluations / 12)))
         self._found: list[Peak] = []
 
@@ -72,6 +73,7 @@ class Search:
         """Search from the (n, dim) points `given`, if any, and from points of its own."""
         pool = self._scattered(given)
         self._climb(_joined(self._inside(given), self._spread(pool)), self._left / 2)
+        self._limit += self._exploration
         if self._left > 4 * self._batch:
             pool = _joined(pool, self._tempered())
         for _ in range(MOST_ROUNDS):
@@ -178,7 +180,7 @@ class Search:
     def _tempered(self) -> State:
         """Points visited by a few short ladders that start at the peaks."""
         peaks = self.peaks
-        ladders = max(1, self._batch // (FIRST_RUNGS * TEMPERED_STEPS // 2))
+        ladders = max(1, (2 * self._batch + self._exploration // 2) // (FIRST_RUNGS * TEMPERED_STEPS))
         powers, scales = first_rungs(self.dim)
         ladder = Watched(Ladder(self.meter.log_density, as_mixture(peaks), powers, scales), scales, self.dim)
         homes = [peaks[row % len(peaks)] for row in range(ladders * FIRST_RUNGS)]
@@ -187,7 +189,7 @@ class Search:
         for _ in range(min(TEMPERED_STEPS, self._batch // 4)):
             state, _ = ladder.step(self.rng, state)
             visited.append(state)
-        return _joined(*visited[::-5])
+        return _joined(*visited[:: -2 if self._exploration else -5])
 
     def _images(self) -> State:
         """Peaks with signs changed, coordinates exchanged or one coordinate moved, as symmetries do."""

@@ -1,0 +1,109 @@
+"""The answers that a fit is set beside, each as a description of every scalar element that it covers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError, LimitError, StanchionError
+from stanchion.diagnostics.agreement import Law, Sample, Side
+from stanchion.diagnostics.columns import Columns
+from stanchion.inference.result import Result
+from stanchion.program.labels import Labels
+from stanchion.reporting.record import Record, select
+
+# These describe the posterior, and are no fault of a sampler whose chains have mixed.
+HARMLESS = {"heavy_tails", "ridge"}
+
+type Method = dict[str, Side]
+
+
+class UnavailableError(StanchionError):
+    """A method does not apply, or gave no answer that can be trusted."""
+
+
+@dataclass
+class Evidence:
+    """What the check has gathered so far.
+
+    Attributes:
+        methods: The sound methods, by name, without the fit itself.
+        skipped: Why each other method could not run.
+        conflicts: A sentence for each pair of log densities that differ, and `suspects` the elements at fault.
+        notes: Further sentences, which do not bear on the verdict.
+    """
+
+    methods: dict[str, Method] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    conflicts: list[str] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def attempt(self, *names: str, mistakes: bool = False) -> Iterator[None]:
+        """Record why these methods failed. With `mistakes`, a fault in the user's own input is raised."""
+        try:
+            yield
+        except StanchionError as error:
+            if mistakes and isinstance(error, InputError):
+                raise
+            advice = " A larger timeout= may help." if isinstance(error, LimitError) and "time" in str(error) else ""
+            self.skipped |= dict.fromkeys(names, f"{error}{advice}")
+
+
+def sampled(result: Result, draws: Mapping[str, Array], labels: Labels) -> dict[str, Sample]:
+    columns = Columns(draws, labels.element_names)
+    return {name: Sample(columns.values[..., k], result.ess_mean) for k, name in enumerate(columns.names)}
+
+
+def sound(result: Result, labels: Labels) -> Method:
+    """The parameters of a run that passes its diagnosis."""
+    if findings := [finding for finding in result.diagnosis.findings if finding.kind not in HARMLESS]:
+        short = {"budget": " within its budget", "deadline": " before the time limit"}
+        when = short.get(result.run.settings.get("stopped", ""), "")
+        raise UnavailableError(f"It did not converge{when}. {findings[0].evidence}")
+    return dict(sampled(result, {name: result.run.draws[name] for name in result.run.parameters}, labels))
+
+
+def answered(record: Record, exact: Any) -> dict[str, Array]:
+    """The draws of the variables and elements that the user's `exact` names."""
+    return select(record.result.run.draws, record.labels, _by_name(record, exact))
+
+
+def _by_name(record: Record, exact: Any) -> Mapping[str, Any]:
+    if isinstance(exact, Mapping):
+        return exact
+    if isinstance(marginals := getattr(exact, "marginals", None), Mapping) and set(marginals) <= set(
+        record.result.run.draws
+    ):
+        return marginals
+    if len(parameters := record.result.run.parameters) == 1:
+        return {parameters[0]: exact}
+    raise InputError(
+        f"exact must map names to distributions, such as {{{(*parameters, 'mu')[0]!r}: stats.norm(0, 1)}}."
+    )
+
+
+def laws(record: Record, exact: Any, constants: Iterable[str] = ()) -> Method:
+    """The marginals in `exact` under the fit's element names, leaving out `constants`."""
+    from stanchion.exact.marginals import scalar_marginals
+
+    method: Method = {}
+    left_out = set(constants)
+    for key, answer in _by_name(record, exact).items():
+        for name, values in select(record.result.run.draws, record.labels, [key]).items():
+            shape = values.shape[2:]
+            marginals = scalar_marginals(name, answer, shape, discrete=_whole(values))
+            for element, marginal in zip(record.labels.element_names(name, shape), marginals.values(), strict=True):
+                if element not in left_out:
+                    method[element] = law = Law(marginal)
+                    if not np.isfinite(law.quantiles).all():
+                        raise InputError(f"The exact answer for {element} has quantiles that are not finite.")
+    return method
+
+
+def _whole(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool(np.all(values == np.rint(values)))
