@@ -34,7 +34,6 @@ def examine(say: Callable[[str], None]) -> bool:
         mean = fit.expect(lambda draws: draws["pi"])
         right = abs(mean.value - EXACT_MEAN) < 5 * mean.mcse
         healthy &= right
-        say(
-            f"{engine}: {'ok' if right else 'WRONG'} ({fit.settings['engine_version']}; mean {mean.value:.3f}, exactly {EXACT_MEAN:.3f})"
-        )
+        evidence = f"{fit.settings['engine_version']}; mean {mean.value:.3f}, exactly {EXACT_MEAN:.3f}"
+        say(f"{engine}: {'ok' if right else 'WRONG'} ({evidence})")
     return healthy

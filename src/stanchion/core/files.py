@@ -14,20 +14,25 @@ type PathLike = str | os.PathLike[str]
 
 # With every code page allowed, a few accented letters are too little evidence to choose by.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp932")
+PIECE_BYTES = 1 << 20
 
 
 def read_text(path: PathLike, most_bytes: int = DATA_FILE_BYTES) -> str:
     """Decode a file however it was saved, with "\\n" line ends and no byte-order mark."""
     import chardet
 
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"A path is needed, not {path!r:.60}.")
     path = Path(path).expanduser()
     try:
         with path.open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > most_bytes
-            raw = b"" if too_large else file.read()
+            size, raw = os.fstat(file.fileno()).st_size, bytearray()
+            while size <= most_bytes and (piece := file.read(PIECE_BYTES)):  # A pipe does not tell its size.
+                raw += piece
+                size = max(size, len(raw))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if too_large:
+    if size > most_bytes:
         raise LimitError(f"{path} is larger than the limit of {most_bytes / 1e6:,.0f} MB.")
     found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS, no_match_encoding="utf-8")
     try:

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, Self
 
 from stanchion.core.errors import InputError, LimitError
@@ -17,7 +18,9 @@ class Monitor:
     """Watches one call. A bar appears once the call has taken a second, on a terminal or in a notebook."""
 
     def __init__(self, progress: bool | None = False, timeout: float | None = None) -> None:
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        if timeout is not None and not (
+            isinstance(timeout, Real) and not isinstance(timeout, bool) and float(timeout) > 0
+        ):
             raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         if progress is None:
             progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -62,7 +65,10 @@ class Monitor:
         cancel: Callable[[], None] = lambda: None,
         meanwhile: Callable[[], None] = lambda: None,
     ) -> None:
-        """Run each task on its own thread, so that this one stays free to notice Ctrl-C and the time limit."""
+        """Run each task on its own thread, so that this one stays free to notice Ctrl-C and the time limit.
+
+        Either of those, or a task's failure, calls `cancel`.
+        """
         self.tick()
         failures: list[BaseException] = []
         finished = [threading.Event() for _ in tasks]
@@ -80,13 +86,13 @@ class Monitor:
                 threading.Thread(target=guarded, args=(task, event), daemon=True).start()
             meanwhile()
             for event in finished:
-                while not event.wait(TICK_SECONDS):
+                while not (failures or event.wait(TICK_SECONDS)):
                     self.tick()
+            if failures:
+                raise failures[0]
         except BaseException:
             cancel()
             limit = time.monotonic() + GRACE_SECONDS
             for event in finished:
                 event.wait(max(0.0, limit - time.monotonic()))
             raise
-        if failures:
-            raise failures[0]

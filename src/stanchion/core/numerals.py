@@ -36,11 +36,7 @@ class Convention:
         cell = cell.translate(PLAIN_FORMS)
         if negative := LEDGER_NEGATIVE.fullmatch(cell):
             cell = "-" + (negative[1] or negative[2])
-        return (
-            float(cell.translate(self.translation))
-            if self.pattern.fullmatch(cell)
-            else WORDS.get(cell.lower())
-        )
+        return float(cell.translate(self.translation)) if self.pattern.fullmatch(cell) else WORDS.get(cell.lower())
 
     def numbers(self, cells: list[str]) -> Array | None:
         """The cells as floats, or None if one of them is not a number."""

@@ -105,9 +105,7 @@ def grid(path: PathLike, rows: list[Row]) -> Array:
     if set(map(len, body)) != {width}:
         for number, row in enumerate(body, 1):
             if any(row[width:]):
-                raise InputError(
-                    f"{path}: data row {number} has {len(row)} cells, but the header has {width}."
-                )
+                raise InputError(f"{path}: data row {number} has {len(row)} cells, but the header has {width}.")
         body = [(row + ("",) * width)[:width] for row in body]
     cells = np.fromiter(chain(header, chain.from_iterable(body)), dtype=object).reshape(-1, width)
     used = [any(column) for column in cells.T]
@@ -139,11 +137,7 @@ def _is_word(cell: str) -> bool:
 def _without_notes(body: list[Row], width: int) -> list[Row]:
     """Drop lines of text at the end that fill one cell of a wider table and are set off by an empty row."""
     end = len(body)
-    while (
-        width > 1
-        and end
-        and (not body[end - 1] or (_is_word(body[end - 1][0]) and not any(body[end - 1][1:])))
-    ):
+    while width > 1 and end and (not body[end - 1] or (_is_word(body[end - 1][0]) and not any(body[end - 1][1:]))):
         end -= 1
     return body[: body.index((), end)] if () in body[end:] else body
 
@@ -155,11 +149,7 @@ def _refuse_second_header(path: PathLike, body: Array) -> None:
     if 0 < first <= MOST_TITLE_ROWS:
         for column in zip(*sample, strict=True):
             below = column[first:]
-            if (
-                any(map(_is_word, column[:first]))
-                and any(map(is_number, below))
-                and not any(map(_is_word, below))
-            ):
+            if any(map(_is_word, column[:first])) and any(map(is_number, below)) and not any(map(_is_word, below)):
                 raise InputError(
                     f"{path}: data row 1 ({', '.join(sample[0][:4])}) has text where the rows below have "
                     "numbers. Keep one header row, remove units and titles, and write missing values as NA."

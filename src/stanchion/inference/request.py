@@ -1,5 +1,6 @@
 """What the user asked `sample` for."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -7,9 +8,9 @@ from typing import Any
 
 from stanchion.core.errors import InputError, unknown_name, whole_number
 from stanchion.engines.protocol import Plan
-from stanchion.program.data import Data
+from stanchion.program.data import Data, in_label_order
 from stanchion.program.program import PARAMETERS, Program
-from stanchion.program.supplied import loaded
+from stanchion.program.supplied import read_json
 from stanchion.program.values import checked
 
 DEFAULT_DRAWS = DEFAULT_WARMUP = 1000
@@ -34,10 +35,11 @@ class Request:
 
     def __post_init__(self) -> None:
         self.chains = whole_number("chains", self.chains, 1, MOST_CHAINS)
-        self.thin = whole_number("thin", self.thin, 1, MOST_ITERATIONS // DEFAULT_DRAWS)
+        self.thin = whole_number("thin", self.thin, 1, MOST_ITERATIONS // 2 // DEFAULT_DRAWS)
         self.max_depth = whole_number("max_depth", self.max_depth, 1, DEEPEST_TREE)
         if self.draws is not None:
             self.draws = whole_number("draws", self.draws, 1)
+            whole_number("draws times thin", self.draws * self.thin, 1, MOST_ITERATIONS // 2)
         if self.warmup is not None:
             self.warmup = whole_number("warmup", self.warmup, 0, MOST_ITERATIONS // 2)
         if self.target_accept is not None and not (isinstance(self.target_accept, Real) and 0 < self.target_accept < 1):
@@ -60,7 +62,7 @@ class Request:
             DEFAULT_WARMUP if self.warmup is None else self.warmup,
             self.draws or DEFAULT_DRAWS,
             self.thin,
-            self.target_accept or DEFAULT_ACCEPT,
+            float(self.target_accept or DEFAULT_ACCEPT),
             self.max_depth,
             self.save_warmup,
             first_chain,
@@ -69,23 +71,30 @@ class Request:
 
 
 def checked_inits(program: Program, data: Data, inits: Any, chains: int) -> list[dict[str, Any]] | None:
-    """One mapping of initial values for each chain, from one for all or a list of them."""
+    """One mapping of initial values for each chain, from one for all or a list of them, or a JSON file of either."""
     if inits is None:
         return None
-    sets = list(inits) if isinstance(inits, list | tuple) else [inits] * chains
-    if len(sets) != chains:
-        raise InputError(f"inits has {len(sets)} sets of values for {chains} chains. Give one, or one for each.")
-    constants, parameters = program.constants(data.values), program.names(PARAMETERS)
-    result = []
-    for given in sets:
-        if isinstance(given, Real):
-            raise InputError("inits must map parameter names to values, such as {'mu': 0.0}.")
-        given = loaded(given)
-        for name in given:
-            if name not in parameters:
-                raise unknown_name("parameter", name, parameters)
-        values: dict[str, Any] = {}
-        for name in (name for name in parameters if name in given):
-            values[name] = checked(name, given[name], program.variables[name].type, constants | values)
-        result.append(values)
-    return result
+    inits = _read(inits)
+    if not isinstance(inits, list | tuple):
+        return [_checked_set(program, data, inits)] * chains
+    if len(inits) != chains:
+        raise InputError(f"inits has {len(inits)} sets of values for {chains} chains. Give one, or one for each.")
+    return [_checked_set(program, data, _read(given)) for given in inits]
+
+
+def _read(inits: Any) -> Any:
+    return read_json(inits) if isinstance(inits, str | os.PathLike) else inits
+
+
+def _checked_set(program: Program, data: Data, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError("inits must map parameter names to values, such as {'mu': 0.0}.")
+    parameters = program.names(PARAMETERS)
+    for name in (name for name in given if name not in parameters):
+        raise unknown_name("parameter", name, parameters)
+    ordered = in_label_order(program, given, data.factors)
+    constants = program.constants(data.values)
+    values: dict[str, Any] = {}
+    for name in (name for name in parameters if name in given):
+        values[name] = checked(name, ordered[name], program.variables[name].type, constants | values)
+    return values

@@ -1,15 +1,17 @@
-"""Text and categorical data as 1-based codes, and other data put in the order of those codes."""
+"""Text and categorical data as 1-based codes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, suggestion
-from stanchion.program.program import Program
+from stanchion.program.indexing import counted_size, indexed_axes, needs_order
+from stanchion.program.program import DATA, Program
 from stanchion.program.supplied import Supplied, is_pandas
-from stanchion.program.syntax import bracketed, spelled, split
+from stanchion.program.syntax import spelled
 from stanchion.program.values import as_array, is_missing
 
 
@@ -17,9 +19,12 @@ from stanchion.program.values import as_array, is_missing
 class Factor:
     """The labels along one declared size.
 
+    Factors are kept by size, such as "J". Sharing a literal size says nothing, so each of those has a key of
+    its own, such as "2#sex".
+
     Attributes:
         dim: The dimension's name in ArviZ.
-        coded: The data variables that hold its codes.
+        coded: The data variables that were given as labels, and now hold codes.
         sorted_here: The order of the labels was chosen here, and is not the order the user gave.
     """
 
@@ -28,160 +33,190 @@ class Factor:
     coded: list[str] = field(default_factory=list)
     sorted_here: bool = False
 
+    @property
+    def texts(self) -> list[str]:
+        return list(map(str, self.labels))
 
-def indexed_axes(program: Program, name: str) -> list[tuple[str, int]]:
-    """Each (variable, axis) that the program indexes by `name`, as in `level[county[n]]`."""
-    found = []
-    for tokens in (statement.tokens for statement in program.statements if name in statement.tokens):
-        for position, token in enumerate(tokens[:-1]):
-            if token in program.variables and tokens[position + 1] == "[":
-                for axis, index in enumerate(split(bracketed(tokens, position + 1))):
-                    plain = index[:1] == (name,) and (len(index) == 1 or (index[1], index[-1]) == ("[", "]"))
-                    if plain and axis < len(program.variables[token].type.sizes):
-                        found.append((token, axis))
-    return found
+    @property
+    def is_numeric(self) -> bool:
+        return bool(self.labels) and isinstance(self.labels[0], int)
 
 
-def counted_size(program: Program, name: str) -> str | None:
-    """The size that the int array `name` counts up to: its upper bound, or the size of what it indexes."""
-    declared = program.variables[name].type
-    if declared.kind != "int" or not declared.sizes or declared.bounds.get("lower", ("1",)) != ("1",):
-        return None
-    if "upper" in declared.bounds:
-        return spelled(declared.bounds["upper"])
-    sizes = {spelled(program.variables[v].type.sizes[axis]) for v, axis in indexed_axes(program, name)}
-    return sizes.pop() if len(sizes) == 1 else None
+def size_of(key: str) -> str:
+    return key.partition("#")[0]
 
 
-def encode(program: Program, supplied: Supplied, coords: Mapping[str, Any], factors: dict[str, Factor]) -> None:
-    """Replace labels by codes in `supplied`, adding to `factors` (by size) those it does not yet hold."""
-    groups: dict[str, dict[str, Any]] = {}
-    for name, value in supplied.values.items():
-        declared = program.variables[name].type
-        if declared.kind == "int" and declared.sizes:
-            known = any(name in factor.coded for factor in factors.values())
-            if not _is_categorical(value):
-                value = as_array(name, value)
-                if name not in supplied.columns:
-                    supplied.values[name] = value
-            if (known or _holds_labels(value)) and (size := counted_size(program, name)):
-                groups.setdefault(size, {})[name] = value
-    for size, columns in groups.items():
-        if size not in factors:
-            factors[size] = _new_factor(program, columns, coords.get(size, coords.get(next(iter(columns)))))
-        for name, value in columns.items():
-            supplied.values[name] = _codes(name, value, factors[size].labels)
+def factor_key(size: str, owner: str) -> str:
+    return f"{size}#{owner}" if size.isdigit() else size
+
+
+def factor_along(program: Program, factors: Mapping[str, Factor], name: str, axis: int) -> Factor | None:
+    """The labels of one axis of a variable: those of its size or, if that is a number, of what indexes it."""
+    size = spelled(program.variables[name].type.sizes[axis])
+    if size.isdigit():
+        for factor in (factor for key, factor in factors.items() if size_of(key) == size):
+            if any((name, axis) in indexed_axes(program, user) for user in _users(program, factor)):
+                return factor
+    return factors.get(factor_key(size, f"{name}.{axis}"))
+
+
+def factor_counted_by(program: Program, factors: Mapping[str, Factor], name: str) -> Factor | None:
+    """The labels that the integers `name` are codes of."""
+    size, axes = counted_size(program, name), indexed_axes(program, name)
+    if not size or not size.isdigit():
+        return factors.get(size or "")
+    for factor in (factor for key, factor in factors.items() if size_of(key) == size):
+        if any(user == name or axes & indexed_axes(program, user) for user in _users(program, factor)):
+            return factor
+    return None
+
+
+def _users(program: Program, factor: Factor) -> list[str]:
+    return [name for name in (factor.dim, *factor.coded) if program.is_in(name, DATA)]
+
+
+def stated_factors(program: Program, coords: Mapping[str, Any], dims: Mapping[str, Sequence[str]]) -> dict[str, Factor]:
+    """The labels that `coords` give a size: by its name, by a variable that counts up to it, or through `dims`."""
+    factors: dict[str, Factor] = {}
+    sizes = {spelled(size) for variable in program.variables.values() for size in variable.type.sizes} if coords else ()
+    for dim, given in coords.items():
+        factor = Factor(dim, plain_labels(dim, given))
+        if dim in sizes and dim.isidentifier():
+            key = dim
+        elif program.is_in(dim, DATA) and (size := counted_size(program, dim)):
+            key, factor.coded = factor_key(size, dim), [dim] * factor.is_numeric
+        else:
+            continue
+        if factors.setdefault(key, factor).labels != factor.labels:
+            raise InputError(
+                f"coords gives {factors[key].dim} and {dim} different labels, but both have the size {key}."
+            )
+    for name, names in dims.items():
+        for dim, size in zip(names, map(spelled, program.variables[name].type.sizes), strict=True):
+            if dim in coords and not size.isdigit():
+                factors.setdefault(size, Factor(dim, plain_labels(dim, coords[dim])))
+    return factors
+
+
+def plain_labels(dim: str, given: Any) -> list[Any]:
+    """Labels as all integers or all text, which every output format can hold."""
+    if isinstance(given, str | set | frozenset) or not hasattr(given, "__iter__"):
+        raise InputError(f"The labels of {dim} must be a list, not a {type(given).__name__}.")
+    labels = [plain_label(label) for label in given]
+    if not all(isinstance(label, int) for label in labels):
+        labels = list(map(str, labels))
+    if len(set(labels)) < len(labels):
+        raise InputError(f"The labels of {dim} are not all different.")
+    return labels
+
+
+def plain_label(cell: Any) -> int | str:
+    """A gap turns a column of integers into floats, and 7.0 is still the label 7."""
+    if isinstance(cell, str | bool):
+        return str(cell)
+    whole = isinstance(cell, int | np.integer) or (isinstance(cell, float | np.floating) and cell.is_integer())
+    return int(cell) if whole else str(cell)
+
+
+def encode(program: Program, supplied: Supplied, factors: dict[str, Factor], for_fit: bool) -> None:
+    """Replace labels by codes in `supplied`, and add the factors that are new. A fit's own never change."""
+    values = supplied.values
+    counters = [name for name in program.names(DATA) if name in values and counted_size(program, name)]
+    values |= {name: as_array(name, values[name]) for name in counters if not _is_categorical(values[name])}
+    fresh: dict[int, tuple[Factor, dict[str, Any]]] = {}
+    for name in (name for name in counters if _is_categorical(values[name]) or _has_text(values[name])):
+        factor = factor_counted_by(program, factors, name) or _mirrored(program, factors, name, values[name])
+        if not factor and not for_fit and _has_fitted_meaning(program, name):
+            if _has_text(as_array(name, values[name])):
+                raise InputError(f"{name} holds labels, but the fit was given numbers for them. Give numbers again.")
+            continue
+        if not factor:
+            factor = factors[factor_key(counted_size(program, name) or "", name)] = Factor(name, [])
+            fresh[id(factor)] = factor, {}
+        if id(factor) in fresh:
+            fresh[id(factor)][1][name] = values[name]
+            factor.labels, factor.sorted_here = _ordered_labels(program, fresh[id(factor)][1])
+        if name not in factor.coded:
+            factor.coded.append(name)
+    for name in counters:
+        factor = next((f for f in factors.values() if name in f.coded), factor_counted_by(program, factors, name))
+        if factor and _means_labels(program, name, values[name], factor):
+            values[name] = _codes(name, values[name], factor)
 
 
 def _is_categorical(value: Any) -> bool:
     return is_pandas(getattr(value, "dtype", None), "CategoricalDtype")
 
 
-def _holds_labels(value: Any) -> bool:
-    return _is_categorical(value) or (value.dtype == object and any(isinstance(c, str) for c in value.flat))
+def _has_text(array: Array) -> bool:
+    return array.dtype == object and any(isinstance(cell, str) and cell for cell in array.flat)
 
 
-def _new_factor(program: Program, columns: dict[str, Any], given: Any) -> Factor:
-    names = list(columns)
-    if given is not None:
-        return Factor(names[0], plain_labels(names[0], given), names)
-    categories = [value.dtype.categories for value in columns.values() if _is_categorical(value)]
-    if len(categories) == len(columns):
-        return Factor(names[0], list(dict.fromkeys(x for c in categories for x in plain_labels(names[0], c))), names)
-    for left, distribution, _, _ in program.distributed:
-        if distribution.startswith("ordered_") and left[0] in columns:
-            raise InputError(
-                f"{left[0]} is an ordered outcome, but text has no order. "
-                f"List its labels from low to high in coords={{{left[0]!r}: [...]}}, or make it a Categorical."
-            )
-    cells = (cell for value in columns.values() for cell in np.asarray(value, dtype=object).flat)
-    seen = list(dict.fromkeys(str(cell) for cell in dict.fromkeys(cells) if not is_missing(cell)))
-    return Factor(names[0], sorted(seen), names, sorted_here=seen != sorted(seen))
+def _distinct(name: str, value: Any) -> list[Any]:
+    try:
+        return list(dict.fromkeys(np.asarray(value, dtype=object).ravel().tolist()))
+    except TypeError:
+        raise InputError(f"{name} mixes labels with lists or other containers.") from None
 
 
-def plain_labels(dim: str, given: Any) -> list[Any]:
-    """Labels as all integers or all text, which every output format can hold."""
-    if isinstance(given, str) or not hasattr(given, "__iter__"):
-        raise InputError(f"The labels of {dim} must be a list, not {given!r}.")
-    labels = list(given)
-    whole = all(isinstance(label, int | np.integer) and not isinstance(label, bool) for label in labels)
-    labels = [int(label) if whole else str(label) for label in labels]
-    if len(set(labels)) < len(labels):
-        raise InputError(f"The labels of {dim} are not all different.")
-    return labels
+def _seen(name: str, value: Any) -> list[str]:
+    """The labels that occur, in the order in which they first do."""
+    return list(dict.fromkeys(str(plain_label(cell)) for cell in _distinct(name, value) if not is_missing(cell)))
 
 
-def _codes(name: str, value: Any, labels: list[Any]) -> Any:
-    cells = np.asarray(value, dtype=object)
-    by_text = {str(label): code for code, label in enumerate(labels, 1)}
-    flat = cells.ravel().tolist()
-    lookup = {cell: np.nan if is_missing(cell) else by_text.get(str(cell)) for cell in dict.fromkeys(flat)}
-    if unseen := [cell for cell, code in lookup.items() if code is None]:
-        hint = suggestion(unseen[0], labels) or f" The labels are {listing(labels)}."
-        raise InputError(f"{name} has labels that the fit does not know: {listing(map(repr, unseen))}.{hint}")
-    return np.array([lookup[cell] for cell in flat]).reshape(cells.shape)
-
-
-def align(program: Program, supplied: Supplied, factors: dict[str, Factor]) -> None:
-    """Order group-level data by their labels, and adopt the row and column labels of pandas objects."""
-    for name, value in supplied.values.items():
-        declared = program.variables[name].type
-        if declared.kind == "tuple":
-            continue
-        for axis, size in enumerate(map(spelled, declared.sizes)):
-            factor, own = factors.get(size), _own_labels(value, axis)
-            codes = [supplied.values[c] for c in factor.coded if c in supplied.columns] if factor else []
-            if factor and own is not None and set(map(str, factor.labels)) <= set(own):
-                place = {label: position for position, label in enumerate(own)}
-                order = [place[str(label)] for label in factor.labels]
-                value = list(value.values()) if isinstance(value, Mapping) else value
-                value = value.take(order, axis=axis) if hasattr(value, "take") else [value[i] for i in order]
-            elif factor and axis == 0 and name in supplied.columns and codes and len(codes[0]) == len(value):
-                value = _per_group(name, as_array(name, value), codes[0], factor)
-            elif factor and own is not None and _has_text_labels(value, axis):
-                absent = [label for label in factor.labels if str(label) not in own]
-                raise InputError(f"{name} has no value for these labels of {factor.dim}: {listing(absent)}.")
-            elif factor and factor.sorted_here and not size.isdigit():
-                raise InputError(
-                    f"{name} has one value for each {factor.dim}, but does not say which is whose. Give it as a "
-                    f"Series or dict by label, or state its order with coords={{{factor.dim!r}: [...]}}."
-                )
-            elif own is not None and _has_text_labels(value, axis) and size.isidentifier():
-                factors[size] = Factor(size, own)
-        supplied.values[name] = (
-            list(value.values()) if isinstance(value, Mapping) and _labelled(declared.sizes, factors) else value
-        )
-
-
-def _labelled(sizes: tuple[tuple[str, ...], ...], factors: Mapping[str, Factor]) -> bool:
-    return bool(sizes) and spelled(sizes[0]) in factors
-
-
-def _own_labels(value: Any, axis: int) -> list[str] | None:
-    """The labels that a dict, Series or DataFrame carries along `axis`, unless they merely count rows."""
-    if isinstance(value, Mapping):
-        return [str(key) for key in value] if axis == 0 else None
-    if not (is_pandas(value, "Series") or is_pandas(value, "DataFrame")) or axis >= value.ndim:
+def _mirrored(program: Program, factors: Mapping[str, Factor], name: str, value: Any) -> Factor | None:
+    """The factor of `sex` serves a `sex_new` that only generated quantities use, if both count to one number."""
+    if name in program.fitted:
         return None
-    index = value.axes[axis]
-    meaningful = index.is_unique and (index.name is not None or _has_text_labels(value, axis))
-    return [str(label) for label in index] if meaningful else None
+    size, seen = counted_size(program, name), set(_seen(name, value))
+    alike = [f for key, f in factors.items() if size_of(key) == size and f.coded and seen & set(f.texts)]
+    return min(alike, key=lambda factor: factor.dim not in name, default=None)
 
 
-def _has_text_labels(value: Any, axis: int) -> bool:
-    if isinstance(value, Mapping):
-        return all(isinstance(key, str) for key in value)
-    return value.axes[axis].inferred_type in ("string", "categorical")
+def _has_fitted_meaning(program: Program, name: str) -> bool:
+    related = {name, counted_size(program, name), *(other for other, _ in indexed_axes(program, name))}
+    return not program.fitted.isdisjoint(related)
 
 
-def _per_group(name: str, column: Any, codes: Any, factor: Factor) -> Any:
-    """Collapse a column that repeats one value for each group."""
-    present, first = np.unique(codes, return_index=True)
-    if len(present) != len(factor.labels) or np.isnan(codes).any():
-        raise InputError(f"{name} needs a value for each {factor.dim}. Give it as a Series by label in constants.")
-    expected = column[first][codes - 1]
-    varies = ((column != expected) & (column == column)).reshape(len(column), -1).any(axis=1)
-    if varies.any():
-        label = factor.labels[codes[varies.argmax()] - 1]
-        raise InputError(f"{name} is declared with one value for each {factor.dim}, but varies within {label!r}.")
-    return column[first]
+def _ordered_labels(program: Program, columns: Mapping[str, Any]) -> tuple[list[Any], bool]:
+    """Categories in their own order, then other labels sorted; and whether that order was chosen here."""
+    first = next(iter(columns))
+    stated = [plain_labels(first, value.dtype.categories) for value in columns.values() if _is_categorical(value)]
+    labels = {str(label): label for categories in stated for label in categories}
+    seen = dict.fromkeys(x for name, value in columns.items() if not _is_categorical(value) for x in _seen(name, value))
+    others = [label for label in seen if label not in labels]
+    ordered = sorted(others, key=int if all(label.isdecimal() for label in others) else str)
+    for name in (name for name in columns if others and needs_order(program, name)):
+        raise InputError(
+            f"{name} holds text ({listing(map(repr, ordered), 4)}), but the program uses it as a number, so the order "
+            f"matters. List the labels from 1 upwards in coords={{{name!r}: [...]}}, or make it a Categorical."
+        )
+    every = [*labels.values(), *ordered]
+    return plain_labels(first, every), ordered != others or (bool(stated) and stated[0] != every)
+
+
+def _means_labels(program: Program, name: str, value: Any, factor: Factor) -> bool:
+    """Whether the values stand for labels. Beside labels of text, plain integers can only be codes."""
+    if _is_categorical(value) or _has_text(value):
+        return True
+    if not factor.coded or not value.size or not (name in factor.coded or indexed_axes(program, name)):
+        return False
+    if factor.is_numeric or any(label.isdecimal() for label in factor.texts):
+        return True
+    if factor.sorted_here and not all(map(is_missing, value.flat)):
+        raise InputError(
+            f"{name} holds numbers, but {factor.dim} has labels ({listing(factor.labels, 4)}). Give labels."
+        )
+    return False
+
+
+def _codes(name: str, value: Any, factor: Factor) -> Array:
+    by_text = {text: code for code, text in enumerate(factor.texts, 1)}
+    lookup = {
+        cell: np.nan if is_missing(cell) else by_text.get(str(plain_label(cell))) for cell in _distinct(name, value)
+    }
+    if unseen := [cell for cell, code in lookup.items() if code is None]:
+        hint = suggestion(unseen[0], factor.labels) or f" The labels are {listing(factor.labels)}."
+        raise InputError(f"{name} has unknown labels: {listing(map(repr, unseen))}.{hint}")
+    cells = np.asarray(value, dtype=object)
+    return np.array([lookup.get(cell, np.nan) for cell in cells.ravel().tolist()]).reshape(cells.shape)

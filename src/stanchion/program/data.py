@@ -9,12 +9,12 @@ import numpy as np
 
 from stanchion.core.errors import InputError, LimitError, suggestion
 from stanchion.core.limits import DATA_VALUES
-from stanchion.program.coding import Factor, align, counted_size, encode
-from stanchion.program.expressions import evaluate_size
-from stanchion.program.labels import Labels, name_dimensions
+from stanchion.program.alignment import Carried, align, carried_labels, collapse_groups
+from stanchion.program.coding import Factor, encode, stated_factors
+from stanchion.program.labels import Labels, checked_dims, name_dimensions
 from stanchion.program.program import DATA, Program
+from stanchion.program.sizes import count_groups, fill_empty, solve_sizes
 from stanchion.program.supplied import Supplied, gather
-from stanchion.program.syntax import Expression, spelled
 from stanchion.program.values import as_numbers, checked, stan_json
 
 
@@ -49,70 +49,61 @@ def bind(
     allow_nan: bool = False,
 ) -> Data:
     """Code labels, work out the sizes left unsaid, and check every value against its declaration."""
-    supplied = gather(program, data, constants)
-    factors: dict[str, Factor] = {}
-    complete(program, supplied, coords or {}, factors)
+    if not isinstance(coords := {} if coords is None else coords, Mapping):
+        raise InputError("coords must map dimensions to their labels, such as {'J': ['north', 'south']}.")
+    dims = checked_dims(program, {} if dims is None else dims)
+    supplied, factors = gather(program, data, constants), stated_factors(program, coords, dims)
+    convert(program, supplied, factors)
+    solve_sizes(program, supplied, factors)
+    count_groups(program, supplied, supplied.columns)
+    fill_empty(program, supplied)
     require_all(program, supplied)
     values = checked_values(program, supplied, allow_nan)
-    return Data(
-        values,
-        name_dimensions(program, program.constants(values), factors, coords or {}, dims or {}),
-        factors,
-    )
+    return Data(values, name_dimensions(program, program.constants(values), factors, coords, dims), factors)
 
 
-def complete(program: Program, supplied: Supplied, coords: Mapping[str, Any], factors: dict[str, Factor]) -> None:
-    """Turn what was supplied into numbers, and add the sizes that follow from it."""
-    encode(program, supplied, coords, factors)
-    align(program, supplied, factors)
+def convert(
+    program: Program, supplied: Supplied, factors: dict[str, Factor], fitted: Mapping[str, Any] | None = None
+) -> None:
+    """Turn what was supplied into numbers in the order of their labels. `fitted` is the data of an earlier fit."""
     values, total = supplied.values, 0
-    for name, value in values.items():
-        if (declared := program.variables[name].type).kind != "tuple":
-            values[name] = as_numbers(name, value, declared)
-            if (total := total + values[name].size) > DATA_VALUES:
-                raise LimitError(f"The data have more than the limit of {DATA_VALUES:,} values.")
-            if not declared.sizes and values[name].size == 1:
-                values[name] = checked(name, values[name], declared, {}, allow_nan=True)
-    for size, factor in factors.items():
-        if factor.coded and size.isidentifier() and size in values and values[size] != len(factor.labels):
-            raise InputError(f"{size} is {values[size]}, but {factor.dim} has {len(factor.labels)} labels.")
-        _solve(program, supplied, tuple(size.split()), len(factor.labels))
-    for name in program.names(DATA):
-        sizes = program.variables[name].type.sizes
-        if isinstance(values.get(name), np.ndarray) and values[name].ndim == len(sizes):
-            for axis, length in zip(sizes, values[name].shape, strict=True):
-                _solve(program, supplied, axis, length)
-    declared_sizes = {spelled(size) for variable in program.variables.values() for size in variable.type.sizes}
-    for name in sorted(supplied.columns):  # A table's column of group numbers gives the number of groups.
-        if (size := counted_size(program, name) or "") in declared_sizes and np.isfinite(values[name]).any():
-            peers = [values[other] for other in supplied.columns if counted_size(program, other) == size]
-            _solve(program, supplied, (size,), int(max(peer[np.isfinite(peer)].max(initial=0) for peer in peers)))
+    types = {name: declared for name in values if (declared := program.variables[name].type).kind != "tuple"}
+    carried = _take_labels(program, values)
+    encode(program, supplied, factors, for_fit=fitted is None)
+    for name, declared in types.items():
+        values[name] = as_numbers(name, values[name], declared)
+        if (total := total + values[name].size) > DATA_VALUES:
+            raise LimitError(f"The data have more than the limit of {DATA_VALUES:,} values.")
+        if not declared.sizes:
+            values[name] = checked(name, values[name], declared, {}, allow_nan=True)
+    for name in collapse_groups(program, supplied, factors, fitted or {}):
+        del carried[name]
+    align(program, supplied, factors, carried, for_fit=fitted is None)
 
 
-def _solve(program: Program, supplied: Supplied, size: Expression, length: int) -> None:
-    """If `size` has one unknown, such as N in N + 1, give it the value that makes `size` equal `length`."""
-    values = supplied.values
-    unknowns = {token for token in size if token in program.variables and token not in values}
-    if len(unknowns) != 1:
-        return
-    name = unknowns.pop()
-    variable = program.variables[name]
-    misspelt = not supplied.columns and any(key.casefold() == name.casefold() for key in supplied.unused)
-    if variable.block != DATA or variable.type.kind != "int" or variable.type.sizes or misspelt:
-        return
-    at_one, at_two = (evaluate_size(size, values | {name: trial}) for trial in (1, 2))
-    if at_one is not None and at_two is not None and at_one != at_two:
-        guess = 1 + (length - at_one) // (at_two - at_one)
-        fits = [evaluate_size(size, values | {name: guess + step}) == length for step in (-1, 0, 1)]
-        if fits == [False, True, False]:
-            values[name] = np.array(guess)
+def _take_labels(program: Program, values: dict[str, Any]) -> dict[str, list[Carried | None]]:
+    """The labels that each array carries. A dict is left as the list of its values."""
+    arrays = [name for name in values if program.types[name].sizes and program.types[name].kind != "tuple"]
+    carried = {name: carried_labels(values[name]) for name in arrays}
+    values |= {name: list(values[name].values()) for name in arrays if isinstance(values[name], Mapping)}
+    return carried
+
+
+def in_label_order(program: Program, values: Mapping[str, Any], factors: Mapping[str, Factor]) -> dict[str, Any]:
+    """Values of any variables, with each dict, Series and DataFrame put in the order of a fit's labels."""
+    supplied = Supplied(dict(values))
+    carried = {name: labels for name, labels in _take_labels(program, supplied.values).items() if any(labels)}
+    supplied.values |= {name: as_numbers(name, supplied.values[name], program.types[name]) for name in carried}
+    align(program, supplied, dict(factors), carried, for_fit=False)
+    return supplied.values
 
 
 def require_all(program: Program, supplied: Supplied) -> None:
     if missing := [name for name in program.names(DATA) if name not in supplied.values]:
-        hints = {name: suggestion(name, supplied.unused).replace(" Did you mean", " (found") for name in missing}
+        spare = supplied.spare_keys + supplied.spare_headers
+        hints = {name: suggestion(name, spare).replace(" Did you mean", " (found") for name in missing}
         names = ", ".join(name + hint.replace("?", ")") for name, hint in hints.items())
-        way_out = " Pass what is not a column in constants={...}." if supplied.columns else ""
+        way_out = " Give what is not a column in `constants`." if supplied.columns else ""
         raise InputError(f"The data lack {names}.{way_out}")
 
 

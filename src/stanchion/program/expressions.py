@@ -16,6 +16,8 @@ def _is_int(value: Any) -> bool:
 
 def _divide(left: Any, right: Any) -> Any:
     """Stan's division: between integers it rounds towards zero."""
+    if np.ndim(left) and np.ndim(right):
+        raise TypeError("Division by a matrix solves a system.")
     return (left - np.fmod(left, right)) // right if _is_int(left) and _is_int(right) else left / right
 
 
@@ -27,6 +29,11 @@ def _multiply(left: Any, right: Any) -> Any:
 
 def _extreme(choose: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *values: choose(values[0] if len(values) == 1 else values)
+
+
+def _of_several(summarise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """numpy warns of too few values, where Stan has conventions of its own."""
+    return lambda value: {True: summarise}[bool(np.size(value) > 1)](value)
 
 
 OPERATORS: dict[str, tuple[int, Callable[[Any, Any], Any]]] = {
@@ -45,10 +52,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "size": lambda value: {1: np.size(value)}[np.ndim(value)],
     "rows": lambda value: {2: len(value)}[np.ndim(value)],
     "cols": lambda value: {2: np.shape(value)[-1]}[np.ndim(value)],
-    "num_elements": np.size, "sum": np.sum, "prod": np.prod, "mean": np.mean,
-    "sd": lambda value: np.std(value, ddof=1),
+    "num_elements": np.size, "sum": np.sum, "prod": np.prod, "mean": _of_several(np.mean),
+    "sd": _of_several(lambda value: np.std(value, ddof=1)),
     "min": _extreme(np.min), "max": _extreme(np.max), "fmin": np.fmin, "fmax": np.fmax,
-    "abs": np.abs, "sqrt": np.sqrt, "log": np.log, "exp": np.exp, "choose": math.comb,
+    "abs": np.abs, "sqrt": np.sqrt, "log": np.log, "exp": np.exp,
+    "choose": lambda n, k: {True: math.comb}[bool(min(k, n - k) < 32)](n, k),  # Any more overflows Stan's int.
     "pi": lambda: math.pi, "positive_infinity": lambda: math.inf, "negative_infinity": lambda: -math.inf,
 }  # fmt: skip
 

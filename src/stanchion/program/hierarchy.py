@@ -28,7 +28,7 @@ class Hierarchy(NamedTuple):
 def _priors(program: Program) -> Iterable[tuple[str, str, Expression, Expression, Statement]]:
     for left, distribution, arguments, statement in program.distributed:
         name = left[2] if left[:2] == ("to_vector", "(") else "".join(left[:1])
-        if distribution in LOCATION_SCALE and len(arguments) >= 2 and name in program.names(PARAMETERS):
+        if distribution in LOCATION_SCALE and len(arguments) >= 2 and program.is_in(name, PARAMETERS):
             yield name, distribution, arguments[-2], arguments[-1], statement
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from stanchion.core.arrays import element_names
 from stanchion.core.errors import InputError, unknown_name
-from stanchion.program.coding import Factor, indexed_axes, plain_labels
+from stanchion.program.coding import Factor, factor_along, plain_labels
 from stanchion.program.program import Program
 from stanchion.program.syntax import spelled
 
@@ -39,36 +39,60 @@ def name_dimensions(
     dims: Mapping[str, Any],
 ) -> Labels:
     """Let labels follow each size to every variable declared with it, then apply the user's own `dims`."""
+    private = {dim for given in dims.values() for dim in given}  # These label only the variables that name them.
     named: dict[str, list[str | None]] = {}
     for name, variable in program.variables.items():
-        sizes = [spelled(size) for size in variable.type.sizes]
-        named[name] = [
-            None if s.isdigit() else factors[s].dim if s in factors else s if s.isidentifier() else None for s in sizes
-        ]
-    for size, factor in factors.items():
-        if size.isdigit():  # Sharing a literal size says nothing, but being indexed by the codes does.
-            for name, axis in (use for coded in factor.coded for use in indexed_axes(program, coded)):
-                named[name][axis] = factor.dim
+        named[name] = []
+        for axis, size in enumerate(map(spelled, variable.type.sizes)):
+            factor = factor_along(program, factors, name, axis)
+            follows = factor and (factor.coded or factor.dim not in private)
+            named[name].append(factor.dim if factor and follows else size if size.isidentifier() else None)
+    automatic = {dim for axes in named.values() for dim in axes if dim}
     for name, given in dims.items():
-        if name not in named:
-            raise unknown_name("variable", name, named)
-        given = [given] if isinstance(given, str) else list(given)
-        if len(given) != len(named[name]):
-            raise InputError(f"dims gives {name} {len(given)} dimensions, but it has {len(named[name])}.")
         for dim in given:
-            if dim not in coords and coords and not any(dim in known for known in named.values()):
+            if dim not in coords and coords and dim not in automatic:
                 raise unknown_name("entry of coords", dim, coords)
             if dim in program.outputs:
                 raise InputError(f"The dimension {dim!r} needs another name: a variable has that one.")
-        named[name] = given
+        named[name] = list(given)
     labels = {factor.dim: factor.labels for factor in factors.values()}
-    known = {dim for axes in named.values() for dim in axes if dim} | set(labels)
+    known = automatic | private | set(labels)
     for dim, given in coords.items():
         if dim not in known and dim not in factors:
             raise unknown_name("dimension", dim, sorted(known))
         labels[factors[dim].dim if dim in factors else dim] = plain_labels(dim, given)
     result = Labels(named, labels)
     for name in named if labels else ():
-        if None not in (shape := program.shape(name, constants)):
-            result.along(name, shape)  # type: ignore[arg-type]
+        _check_labels(program, constants, factors, result, name)
     return result
+
+
+def checked_dims(program: Program, dims: Any) -> dict[str, list[str]]:
+    """The user's `dims`, as a list of names for each variable."""
+    if not isinstance(dims, Mapping):
+        raise InputError("dims must map variables to the names of their dimensions, such as {'theta': ['school']}.")
+    found = {}
+    for name, given in dims.items():
+        if name not in program.variables:
+            raise unknown_name("variable", name, program.variables)
+        found[name] = [str(dim) for dim in given] if isinstance(given, list | tuple) else [str(given)]
+        if len(found[name]) != (rank := len(program.variables[name].type.sizes)):
+            raise InputError(f"dims gives {name} {len(found[name])} dimensions, but it has {rank}.")
+    return found
+
+
+def _check_labels(
+    program: Program, constants: Mapping[str, Any], factors: Mapping[str, Factor], labels: Labels, name: str
+) -> None:
+    """Labels must be as many as the elements, and may rename those in the data but not shuffle them."""
+    for axis, (dim, size) in enumerate(zip(labels.dims[name], program.shape(name, constants), strict=True)):
+        if not dim or (shown := labels.coords.get(dim)) is None:
+            continue
+        if size not in (None, len(shown)):
+            raise InputError(f"{dim} has {len(shown)} labels, but {name} has {size} elements along it.")
+        factor = factor_along(program, factors, name, axis)
+        if factor and factor.labels != shown and set(factor.labels) == set(shown):
+            raise InputError(
+                f"The labels of {dim} are in another order than those of {factor.dim}, which {name} follows. "
+                f"State the order once, with coords={{{factor.dim!r}: [...]}}."
+            )

@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.program.expressions import evaluate_size
 from stanchion.program.program import Program
-from stanchion.program.syntax import Type
+from stanchion.program.syntax import Expression, Type
+
+type Place = tuple[slice | Array, tuple[int, ...]]
 
 
 def owner(part: str) -> str:
@@ -28,7 +31,7 @@ class Layout:
         self, program: Program, constants: Mapping[str, Any], names: Sequence[str], columns: Sequence[str]
     ) -> None:
         self.width = len(columns)
-        self.places: dict[str, tuple[slice | Array, tuple[int, ...]]] = {}
+        self.places: dict[str, Place] = {}
         self.integers: set[str] = set()
         self.absent: list[str] = []
         start = 0
@@ -38,26 +41,20 @@ class Layout:
             while end < len(columns) and (columns[end].startswith(prefixes) or columns[end] == name):
                 end += 1
             declared = program.variables[name].type
-            if end == start:
-                shape = program.shape(name, constants)
-                self.places[name] = slice(0, 0), tuple(size or 0 for size in shape)
-                if all(shape):
-                    self.absent.append(name)
-            elif declared.kind == "tuple" or declared.is_complex:
-                self._place_parts(columns, start, end)
-            else:
-                self.places[name] = slice(start, end), tuple(map(int, columns[end - 1].split(".")[1:]))
+            found: dict[str, Place] = {}
+            if declared.kind == "tuple" or declared.is_complex:
+                found = _part_places(columns, start, end)
+            elif end > start:
+                found[name] = slice(start, end), tuple(map(int, columns[end - 1].split(".")[1:]))
+            for part, kind, sizes in _parts(name, declared, ()):
+                if part not in found:
+                    shape = tuple(max(evaluate_size(size, constants) or 0, 0) for size in sizes)
+                    found[part] = slice(0, 0), shape
+                    self.absent += [part] * all(shape)
+                self.places[part] = found[part]
+                if kind == "int":
+                    self.integers.add(part)
             start = end
-        self.integers = {part for part in self.places if _part_type(program, part).kind == "int"}
-
-    def _place_parts(self, columns: Sequence[str], start: int, end: int) -> None:
-        parts: dict[str, dict[tuple[int, ...], int]] = {}
-        for position in range(start, end):
-            index = tuple(map(int, re.findall(r"\.(\d+)", columns[position])))
-            parts.setdefault(re.sub(r"\.\d+", "", columns[position]).replace(":", "."), {})[index] = position
-        for part, positions in parts.items():
-            first_fastest = sorted(positions, key=lambda index: index[::-1])
-            self.places[part] = np.array([positions[index] for index in first_fastest]), first_fastest[-1]
 
     def unpack(self, table: Array) -> dict[str, Array]:
         """Split a (..., column) table into variables. They are views, and integers are converted in place."""
@@ -81,12 +78,29 @@ class Layout:
         return table
 
 
-def _part_type(program: Program, part: str) -> Type:
-    name, *path = part.split(".")
-    declared = program.variables[name].type
-    for step in path:
-        declared = declared.members[int(step) - 1] if step.isdigit() else declared
-    return declared
+def _parts(
+    name: str, declared: Type, outer: tuple[Expression, ...]
+) -> Iterator[tuple[str, str, tuple[Expression, ...]]]:
+    """The name, kind and sizes of each real or integer array that makes up a variable."""
+    sizes = outer + declared.sizes
+    for number, member in enumerate(declared.members, 1):
+        yield from _parts(f"{name}.{number}", member, sizes)
+    if declared.is_complex:
+        yield from ((f"{name}.{half}", "real", sizes) for half in ("real", "imag"))
+    elif not declared.members:
+        yield name, declared.kind, sizes
+
+
+def _part_places(columns: Sequence[str], start: int, end: int) -> dict[str, Place]:
+    parts: dict[str, dict[tuple[int, ...], int]] = {}
+    for position in range(start, end):
+        index = tuple(map(int, re.findall(r"\.(\d+)", columns[position])))
+        parts.setdefault(re.sub(r"\.\d+", "", columns[position]).replace(":", "."), {})[index] = position
+    places: dict[str, Place] = {}
+    for part, positions in parts.items():
+        first_fastest = sorted(positions, key=lambda index: index[::-1])
+        places[part] = np.array([positions[index] for index in first_fastest]), first_fastest[-1]
+    return places
 
 
 def assembled(name: str, parts: Mapping[str, Array]) -> Any:
@@ -94,7 +108,7 @@ def assembled(name: str, parts: Mapping[str, Array]) -> Any:
     if name in parts:
         return parts[name]
     if f"{name}.real" in parts:
-        return parts[f"{name}.real"] + 1j * parts[f"{name}.imag"]
+        return np.stack([parts[f"{name}.real"], parts[f"{name}.imag"]], axis=-1).view(complex)[..., 0]
     members = dict.fromkeys(p.removeprefix(name + ".").split(".")[0] for p in parts if p.startswith(name + "."))
     return tuple(assembled(f"{name}.{member}", parts) for member in members) or None
 

@@ -3,14 +3,14 @@
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from stanchion.program.expressions import evaluate, evaluate_size
 from stanchion.program.source import Source
-from stanchion.program.syntax import Expression, Statement, Type, bracketed, calls, outline, split
+from stanchion.program.syntax import Expression, Function, Statement, Type, bracketed, calls, outline, split, targets
 
 DATA, TRANSFORMED_DATA = "data", "transformed data"
 PARAMETERS, TRANSFORMED_PARAMETERS = "parameters", "transformed parameters"
@@ -18,6 +18,7 @@ MODEL, GENERATED = "model", "generated quantities"
 TARGET = "target"
 ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", ".*=", "./="}
 DENSITY_SUFFIXES = ("_lpdf", "_lupdf", "_lpmf", "_lupmf")
+SIZE_FUNCTIONS = {"size", "rows", "cols", "num_elements", "dims"}
 
 
 class Variable(NamedTuple):
@@ -43,10 +44,13 @@ class Program:
     statements: list[Statement]
     variables: Mapping[str, Variable]
     prints: list[tuple[int, int]]
-    function_bodies: Mapping[str, Expression]
+    functions: Mapping[str, list[Function]]
 
     def names(self, *blocks: str) -> list[str]:
         return [name for name, variable in self.variables.items() if variable.block in blocks]
+
+    def is_in(self, name: str, *blocks: str) -> bool:
+        return name in self.variables and self.variables[name].block in blocks
 
     @property
     def outputs(self) -> list[str]:
@@ -55,53 +59,90 @@ class Program:
     def block_text(self, block: str) -> str:
         return self.source.text[slice(*self.blocks.get(block, (0, 0)))]
 
-    def key(self, block: str, name: str) -> str:
-        """A name that tells a local variable from its namesakes in other blocks."""
-        is_global = name in self.variables and self.variables[name].statement.span[0] < self.blocks[block][1]
-        return name if is_global or name == TARGET else f"{block}:{name}"
+    @cached_property
+    def types(self) -> dict[str, Type]:
+        """The type of every variable, local ones included, by key."""
+        return {
+            name if _is_global(statement) else f"{name}@{statement.scope[-1]}": statement.type
+            for statement in self.statements
+            if statement.type
+            for name in statement.declared
+        }
+
+    def key(self, statement: Statement, name: str) -> str:
+        """What a name means in a statement: a global variable is its own key, and namesakes have different ones."""
+        for brace in statement.scope:
+            if (local := f"{name}@{brace}") in self.types:
+                return local
+        is_global = name in self.variables and self.variables[name].statement.span[0] <= statement.span[0]
+        return name if is_global or name == TARGET else f"{name}@"
 
     def mentioned(self, block: str, tokens: Expression) -> set[str]:
-        return {self.key(block, token) for token in set(tokens) if token[0].isalpha()}
+        """The keys of all that these tokens could mean somewhere in a block."""
+        last_in_scope = {statement.scope: statement for statement in self.statements if statement.block == block}
+        return {key for statement in last_in_scope.values() for key in self.read_by(statement, tokens)}
+
+    def read_by(self, statement: Statement, tokens: Expression) -> set[str]:
+        """The keys of what these tokens of a statement read. The size of a data variable is not its value."""
+        return {
+            self.key(statement, token)
+            for position, token in enumerate(tokens)
+            if token[0].isalpha() and not (is_measured(tokens, position) and self.is_in(token, DATA))
+        }
 
     def assigned(self, statement: Statement) -> set[str]:
         """The keys of what a statement gives a value to."""
-        tokens, block = statement.tokens, statement.block
+        tokens = statement.tokens
+        adds_to_density = tokens[0] == TARGET or tokens[:2] == ("jacobian", "+=") or "~" in tokens
         if statement.type:
             names = set(statement.declared)
-        elif tokens[0] in (TARGET, "jacobian") or "~" in tokens or (tokens[0] == "reject" and block != GENERATED):
+        elif adds_to_density or (tokens[0] == "reject" and statement.block in (TRANSFORMED_PARAMETERS, MODEL)):
             names = {TARGET}
-        elif ASSIGNMENTS.isdisjoint(tokens):
-            names = set()
         else:
-            names = {part[0] for part in split(bracketed(tokens, 0) if tokens[0] == "(" else tokens[:1]) if part}
-        if any(token.endswith(("_lp", "_jacobian")) for token in tokens):
+            names = set() if ASSIGNMENTS.isdisjoint(tokens) else set(targets(tokens))
+        if statement.block != GENERATED and any(name.endswith(("_lp", "_jacobian")) for name, _ in calls(tokens)):
             names.add(TARGET)
-        return {self.key(block, name) for name in names}
+        return {self.key(statement, name) for name in names}
 
     def inputs(self, statement: Statement) -> set[str]:
         """The keys of what a statement reads, the conditions around it included."""
         headers = tuple(token for control in statement.controls for token in control.header)
-        return self.mentioned(statement.block, statement.tokens + headers) - {
-            self.key(statement.block, name) for name in statement.declared
-        }
+        own = {self.key(statement, name) for name in statement.declared}
+        return self.read_by(statement, statement.tokens + headers) - own
 
     @cached_property
     def _direct_inputs(self) -> dict[str, set[str]]:
+        jumps: dict[int, set[str]] = defaultdict(set)  # What decides whether the rest of each loop is run.
+        for statement in (s for s in self.statements if s.tokens in (("break",), ("continue",))):
+            for loop in [control for control in statement.controls if control.is_loop][-1:]:
+                jumps[loop.position] |= self.inputs(statement)
         graph: dict[str, set[str]] = defaultdict(set)
         for statement in self.statements:
+            inputs = self.inputs(statement).union(*(jumps.get(c.position, ()) for c in statement.controls))
             for key in self.assigned(statement):
-                graph[key] |= self.inputs(statement)
+                graph[key] |= inputs
         return dict(graph)
 
-    def ancestors(self, keys: Iterable[str]) -> set[str]:
-        """The given variables and all that their values may depend on."""
-        found = set(keys)
-        frontier = list(found)
-        while frontier:
-            fresh = self._direct_inputs.get(frontier.pop(), set()) - found
-            found |= fresh
-            frontier.extend(fresh)
-        return found
+    @cached_property
+    def _direct_outputs(self) -> dict[str, set[str]]:
+        graph: dict[str, set[str]] = defaultdict(set)
+        for key, inputs in self._direct_inputs.items():
+            for source in () if self.is_in(key, DATA, PARAMETERS) else inputs:
+                graph[source].add(key)
+        return dict(graph)
+
+    def ancestors(self, keys: Iterable[str], given: Collection[str] = ()) -> set[str]:
+        """These variables and all that their values may depend on, once the values of those `given` are fixed."""
+        return _reached(self._direct_inputs, keys, given)
+
+    def descendants(self, keys: Iterable[str]) -> set[str]:
+        """These variables and all that is computed from them."""
+        return _reached(self._direct_outputs, keys, ())
+
+    @cached_property
+    def fitted(self) -> set[str]:
+        """All that the posterior depends on."""
+        return self.ancestors([TARGET, *self.names(PARAMETERS)])
 
     @cached_property
     def distributed(self) -> list[Distributed]:
@@ -114,7 +155,7 @@ class Program:
         for left, _, _, statement in self.distributed:
             first = next((token for token in left if token in self.variables), None)
             if first is None:  # A loop variable, as in `for (v in y) v ~ ...`, stands for what it runs over.
-                headers = [c.header for c in statement.controls if c.keyword == "for" and c.header[0] in left]
+                headers = [c.header for c in statement.controls if c.keyword == "for" and set(c.header[:1]) & set(left)]
                 first = next((token for header in headers for token in header if token in self.variables), None)
             if first and self.variables[first].block == DATA:
                 found[first] = None
@@ -140,7 +181,8 @@ class Program:
         return {
             name: variable.statement.declared[name]
             for name, variable in self.variables.items()
-            if variable.block == TRANSFORMED_DATA and name not in reassigned and not variable.type.sizes
+            if variable.block == TRANSFORMED_DATA and name not in reassigned
+            if variable.type.kind in ("int", "real") and not variable.type.sizes
         }
 
     def constants(self, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -154,13 +196,41 @@ class Program:
     def shape(self, name: str, constants: Mapping[str, Any]) -> tuple[int | None, ...]:
         return tuple(evaluate_size(size, constants) for size in self.variables[name].type.sizes)
 
+    def width(self, names: Iterable[str], constants: Mapping[str, Any]) -> int:
+        """How many numbers these variables hold, at least."""
+        return sum(math.prod(max(size or 0, 0) for size in self.shape(name, constants)) for name in names)
+
+
+def is_measured(tokens: Expression, position: int) -> bool:
+    """Whether the variable at this position is only asked for its size."""
+    return (
+        position > 1
+        and tokens[position - 2] in SIZE_FUNCTIONS
+        and tokens[position - 1 : position + 2 : 2] == ("(", ")")
+    )
+
+
+def _is_global(declaration: Statement) -> bool:
+    return len(declaration.scope) == 1 and declaration.block != MODEL
+
+
+def _reached(graph: Mapping[str, set[str]], starts: Iterable[str], ends: Collection[str]) -> set[str]:
+    found = set(starts)
+    frontier = list(found)
+    while frontier:
+        if (key := frontier.pop()) in graph and key not in ends:
+            fresh = graph[key] - found
+            found |= fresh
+            frontier.extend(fresh)
+    return found
+
 
 def _distributed(statement: Statement) -> Iterator[Distributed]:
     left, *right = split(statement.tokens, "~")
-    if right and len(right[0]) > 1:
+    if left and right and len(right[0]) > 1:
         yield Distributed(left, right[0][0], split(bracketed(right[0], 1)), statement)
     for function, inside in calls(statement.tokens):
-        if function.endswith(DENSITY_SUFFIXES):
+        if function.endswith(DENSITY_SUFFIXES) and inside[:1] not in ((), ("|",)):
             left, *given = split(inside, "|")
             yield Distributed(left, function.rpartition("_")[0], split(given[0]) if given else [], statement)
 
@@ -171,7 +241,7 @@ def read_program(source: Source) -> Program:
     variables = {
         name: Variable(name, statement.block, statement.type, statement)
         for statement in statements
-        if statement.type and statement.top_level and statement.block != MODEL
+        if statement.type and _is_global(statement)
         for name in statement.declared
     }
     return Program(source, blocks, statements, variables, prints, functions)

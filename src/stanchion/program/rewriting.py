@@ -12,6 +12,10 @@ from stanchion.program.program import (
     Program,
     read_program,
 )
+from stanchion.program.syntax import SQUARE_KINDS, TOKEN, Type
+
+COPY_PREFIX = "stanchion_copy_of_"
+LOCAL_KINDS = ("int", "real", "vector", "row_vector", "matrix")
 
 
 def edited(program: Program, edits: Iterable[tuple[tuple[int, int], str]]) -> Program:
@@ -42,26 +46,73 @@ def transforms_only(program: Program) -> Program:
     return _without(program, TRANSFORMED_PARAMETERS, MODEL, GENERATED)
 
 
+def without_model(program: Program) -> Program:
+    """All that computes derived variables from given parameters."""
+    return edited(program, [(program.blocks[MODEL], "")] if MODEL in program.blocks else [])
+
+
 def omitting(program: Program, unwanted: Collection[str]) -> Program:
+    """Stop storing the unwanted variables, as far as no wanted one needs them."""
+    return _with_local_transformed(without_generated(program, unwanted), unwanted)
+
+
+def without_generated(program: Program, unwanted: Collection[str]) -> Program:
     """Stop computing the unwanted generated quantities that no wanted one needs."""
     needed = program.ancestors(name for name in program.outputs if name not in unwanted)
     block = [statement for statement in program.statements if statement.block == GENERATED]
-    removable = set(unwanted).intersection(program.names(GENERATED)) - needed
-    # A name that shares a declaration with a wanted one, or stands in a condition, has to stay.
+    # A name that shares a statement with a needed one, or stands in a condition, has to stay.
     pinned = {key for s in block if not program.assigned(s).isdisjoint(needed) for key in program.assigned(s)}
-    pinned |= {key for s in block for c in s.controls for key in program.mentioned(GENERATED, c.header)}
-    removable -= program.ancestors(pinned)
-    doomed = [s for s in block if removable & program.ancestors(program.assigned(s) | program.inputs(s))]
-    return edited(program, [(statement.span, "{}") for statement in doomed])
-
-
-def recomputing_transformed(program: Program) -> Program:
-    """Make the transformed parameters generated quantities, which is all that CmdStan writes for given draws."""
-    moved = [statement for statement in program.statements if statement.block == TRANSFORMED_PARAMETERS]
-    if not moved or any(TARGET in program.assigned(statement) for statement in moved):
+    pinned |= {key for s in block for c in s.controls for key in program.read_by(s, c.header)}
+    removable = set(unwanted).intersection(program.names(GENERATED)) - program.ancestors(pinned | needed)
+    doomed = program.descendants(removable)
+    if any(program.assigned(s) & doomed and program.assigned(s) - doomed for s in block):
         return program
-    text = program.source.text
+    return edited(program, [(s.span, "{}") for s in block if doomed & (program.assigned(s) | program.inputs(s))])
+
+
+def _with_local_transformed(program: Program, unwanted: Collection[str]) -> Program:
+    """Stan stores every transformed parameter. If none is wanted, their block becomes the start of the model."""
+    names = program.names(TRANSFORMED_PARAMETERS)
+    types = [program.variables[name].type for name in names]
+    blocks = {block: [s for s in program.statements if s.block == block] for block in program.blocks}
+    if (
+        not names
+        or MODEL not in program.blocks
+        or not set(names) <= set(unwanted)
+        or any(declared.bounds or declared.kind not in LOCAL_KINDS for declared in types)
+        or any(TARGET in program.assigned(s) for s in blocks[TRANSFORMED_PARAMETERS])
+        or any(not program.inputs(s).isdisjoint(names) for s in blocks.get(GENERATED, ()))
+    ):
+        return program
     start, end = program.blocks[TRANSFORMED_PARAMETERS]
-    resumes = text.index("{", program.blocks[GENERATED][0]) + 1 if GENERATED in program.blocks else None
-    seam = ((end - 1, resumes), "") if resumes else ((end - 1, len(text)), "}")
-    return edited(program, [((start, text.index("{", start)), GENERATED), seam])
+    opening, resuming = (_body_start(program, block) for block in (TRANSFORMED_PARAMETERS, MODEL))
+    return edited(program, [((start, opening), "model {"), ((end - 1, resuming), "")])
+
+
+def _body_start(program: Program, block: str) -> int:
+    tokens = TOKEN.finditer(program.source.text, program.blocks[block][0])
+    return next(token.end() for token in tokens if token[0] == "{")
+
+
+def copying_transformed(program: Program) -> Program:
+    """Copy the transformed parameters to generated quantities, which is all that CmdStan writes for given draws."""
+    copies = " ".join(
+        f"{_type_text(program.variables[name].type)} {COPY_PREFIX}{name} = {name};"
+        for name in program.names(TRANSFORMED_PARAMETERS)
+    )
+    if not copies:
+        return program
+    if GENERATED in program.blocks:
+        end = program.blocks[GENERATED][1] - 1
+        return edited(program, [((end, end), copies)])
+    end = max(end for _, end in program.blocks.values())
+    return edited(program, [((end, end), f" {GENERATED} {{ {copies} }}")])
+
+
+def _type_text(declared: Type) -> str:
+    """A type without its bounds."""
+    sizes = [" ".join(size) for size in declared.sizes]
+    outer, inner = ", ".join(sizes[: declared.array_rank]), ", ".join(sizes[declared.array_rank :])
+    kind = "matrix" if declared.kind in SQUARE_KINDS else declared.kind
+    members = f"({', '.join(map(_type_text, declared.members))})" if declared.members else ""
+    return f"{outer and f'array[{outer}] '}{kind}{members}{inner and f'[{inner}]'}"

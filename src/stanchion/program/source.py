@@ -1,12 +1,13 @@
 """A program's text with its includes in place, and where each line came from."""
 
+import os
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stanchion.core.errors import LimitError, ProgramError
+from stanchion.core.errors import InputError, LimitError, ProgramError
 from stanchion.core.files import PathLike, read_text
 from stanchion.core.limits import INCLUDE_DEPTH, PROGRAM_BYTES
 
@@ -35,6 +36,8 @@ class Source:
 
     @classmethod
     def from_text(cls, text: str, name: str, include_paths: Sequence[PathLike]) -> "Source":
+        if not isinstance(text, str):
+            raise InputError(f"A program must be text, not a {type(text).__name__}.")
         expansion = _Expansion([Path(folder).expanduser() for folder in include_paths])
         expansion.add(text.replace("\r\n", "\n").replace("\r", "\n"), name, ())
         return cls(name, "".join(expansion.pieces), tuple(expansion.origins))
@@ -57,6 +60,9 @@ class _Expansion:
         self.size = 0
 
     def add(self, text: str, name: str, enclosing: tuple[Path, ...]) -> None:
+        if odd := re.search("[\0\ud800-\udfff]", text):  # C would take a NUL for the end of the program.
+            line = text.count("\n", 0, odd.start()) + 1
+            raise ProgramError(f"{name}, line {line}: {odd[0]!r} is not text. Save the program as UTF-8.")
         if not text.isascii():
             text = re.sub(r'("[^"\n]*")|[^"]+', lambda m: m[1] or m[0].translate(ODD_SPACES), text)
         position, line = 0, 1
@@ -79,7 +85,9 @@ class _Expansion:
 
     def _find(self, wanted: str, place: str, enclosing: tuple[Path, ...]) -> Path:
         folders = [*self.folders, *(path.parent for path in enclosing[-1:])]
-        path = next((found.resolve() for folder in folders if (found := folder / wanted).is_file()), None)
+        # Stan reads "/common/priors.stan" as relative to each folder too.
+        candidates = [*(folder / wanted.lstrip("/") for folder in folders), folders[-1] / wanted] if folders else []
+        path = next((found.resolve() for found in candidates if os.path.isfile(found)), None)  # noqa: PTH113
         if path is None:
             searched = ", ".join(dict.fromkeys(map(str, folders)))
             raise ProgramError(f"{place}: cannot find the included file {wanted!r} in {searched}.")

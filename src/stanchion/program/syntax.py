@@ -26,7 +26,7 @@ KINDS = SQUARE_KINDS | {
     "simplex", "unit_vector", "ordered", "positive_ordered", "sum_to_zero_vector", "sum_to_zero_matrix",
     "row_stochastic_matrix", "column_stochastic_matrix",
 }  # fmt: skip
-DEEPEST_TUPLE = 100
+DEEPEST_NESTING = 100
 
 
 @dataclass(frozen=True)
@@ -45,35 +45,53 @@ class Type:
 
 
 class Control(NamedTuple):
-    """The header of an enclosing `for`, `while` or `if`."""
+    """The header of an enclosing `for`, `while` or `if`. Its position tells it from others like it."""
 
     keyword: str
     header: Expression
+    position: int
+
+    @property
+    def is_loop(self) -> bool:
+        return self.keyword in ("for", "while")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Statement:
-    """A statement without a body. A declaration has a `type`, and `declared` maps names to initialisers."""
+    """A statement without a body.
+
+    `scope` has the position of each brace around it, the block's own first. A declaration has a `type`, and
+    `declared` maps its names to their initialisers.
+    """
 
     block: str
     tokens: Expression
     span: tuple[int, int]
     line: int
     controls: tuple[Control, ...]
-    top_level: bool
+    scope: tuple[int, ...]
     type: Type | None = None
     declared: dict[str, Expression] = field(default_factory=dict)
+
+    @property
+    def loop_variables(self) -> set[str]:
+        return {name for control in self.controls if control.keyword == "for" for name in control.header[:1]}
+
+
+class Function(NamedTuple):
+    parameters: tuple[str, ...]
+    statements: list[Statement]
 
 
 class Outline(NamedTuple):
     blocks: dict[str, tuple[int, int]]
     statements: list[Statement]
     prints: list[tuple[int, int]]
-    function_bodies: dict[str, Expression]
+    functions: dict[str, list[Function]]
 
 
 def outline(text: str) -> Outline:
-    """Find the span of each block and each print statement, and every statement outside the functions block."""
+    """Find the span of each block and print statement, the blocks' statements, and each function's overloads."""
     reader = _Reader(text)
     ends = {i: reader.after(i + 1) for i, token in enumerate(reader.tokens) if token == "print"}
     prints = [(reader.starts[i], reader.starts[end] + 1) for i, end in ends.items() if reader.at(end) == ";"]
@@ -84,7 +102,8 @@ def outline(text: str) -> Outline:
             block, end = " ".join(reader.tokens[start:position]), reader.after(position)
             found.blocks[block] = (reader.starts[start], reader.starts[end - 1] + 1)
             if block == "functions":
-                found.function_bodies.update(reader.functions(position + 1, end - 1))
+                for name, function in reader.functions(position + 1, end - 1):
+                    found.functions.setdefault(name, []).append(function)
             else:
                 found.statements.extend(reader.statements(block, position + 1, end - 1))
             position = start = end
@@ -121,6 +140,18 @@ def calls(tokens: Expression) -> Iterator[tuple[str, Expression]]:
             yield token, bracketed(tokens, position + 1)
 
 
+def targets(tokens: Expression) -> list[str]:
+    """The variables on the left of an assignment: one, or those of a tuple that is unpacked."""
+    if tokens[:1] != ("(",):
+        return list(tokens[:1])
+    found, indexing = [], 0
+    for token in bracketed(tokens, 0):
+        indexing += (token == "[") - (token == "]")
+        if not indexing and token[0].isalpha():
+            found.append(token)
+    return found
+
+
 def spelled(tokens: Expression) -> str:
     """Write tokens back as readable Stan."""
     return re.sub(r"(?<=[(\[]) | (?=[)\],'])|(?<=[\w\]]) (?=[(\[])", "", " ".join(tokens))
@@ -148,24 +179,26 @@ class _Reader:
         """The position past this token or, if it opens a bracket, past the whole group."""
         return self.partners.get(position, len(self.tokens) - 1) + 1 if self.at(position) in CLOSERS else position + 1
 
-    def functions(self, position: int, end: int) -> Iterator[tuple[str, Expression]]:
+    def functions(self, position: int, end: int) -> Iterator[tuple[str, Function]]:
         while position < end:
             following = self.after(position)
             if self.tokens[position] == "(" and self.at(following) == "{":
-                yield self.tokens[position - 1], self.tokens[following : self.after(following)]
+                parameters = tuple(part[-1] for part in split(self.tokens[position + 1 : following - 1]) if part)
+                body = self.statements("functions", following + 1, self.after(following) - 1)
+                yield self.tokens[position - 1], Function(parameters, list(body))
             position = following
 
     def statements(self, block: str, position: int, end: int) -> Iterator[Statement]:
-        frames: list[Control | None] = []  # None stands for an open brace.
+        frames: list[Control | int] = [position - 1]  # A number is the position of an open brace.
         while position < end:
             token = self.tokens[position]
             if token in ("for", "while", "if", "profile") and self.at(position + 1) == "(":
                 body = self.after(position + 1)
-                frames.append(Control(token, self.tokens[position + 2 : body - 1]))
+                frames.append(Control(token, self.tokens[position + 2 : body - 1], position))
                 position = body
                 continue
             if token == "{" and self.at(self.after(position)) != "~":
-                frames.append(None)
+                frames.append(position)
                 position += 1
                 continue
             last = position
@@ -174,25 +207,26 @@ class _Reader:
                     last = min(self.after(last), end - 1)
                 if last > position:
                     yield self._statement(block, position, last, frames)
-            elif frames:
+            elif frames[1:]:
                 frames.pop()
             position = last + 1
-            while frames and (control := frames[-1]) is not None:
+            while isinstance(control := frames[-1], Control):
                 if control.keyword == "if" and self.at(position) == "else":
-                    frames[-1] = Control("else", control.header)
+                    frames[-1] = control._replace(keyword="else")
                     position += 1
                     break
                 frames.pop()
 
-    def _statement(self, block: str, first: int, last: int, frames: list[Control | None]) -> Statement:
+    def _statement(self, block: str, first: int, last: int, frames: list[Control | int]) -> Statement:
         self.line += self.text.count("\n", self.counted_to, self.starts[first])
         self.counted_to = self.starts[first]
         tokens = self.tokens[first:last]
         declared_type, rest = _type(tokens, 0)
         declared = {part[0]: part[2:] for part in split(rest) if part} if declared_type else {}
         span = (self.starts[first], self.starts[last] + 1)
-        controls = tuple(frame for frame in frames if frame)
-        return Statement(block, tokens, span, self.line, controls, not frames, declared_type, declared)
+        controls = tuple(frame for frame in frames[:DEEPEST_NESTING] if isinstance(frame, Control))
+        scope = tuple(frame for frame in frames[:DEEPEST_NESTING] if isinstance(frame, int))
+        return Statement(block, tokens, span, self.line, controls, scope, declared_type, declared)
 
 
 def _type(tokens: Expression, depth: int) -> tuple[Type | None, Expression]:
@@ -203,7 +237,7 @@ def _type(tokens: Expression, depth: int) -> tuple[Type | None, Expression]:
         return split(inside), rest[len(inside) + 2 :]
 
     array_sizes, rest = take_list(tokens[1:]) if tokens[:2] == ("array", "[") else ([], tokens)
-    if not rest or rest[0] not in KINDS or depth > DEEPEST_TUPLE:
+    if not rest or rest[0] not in KINDS or depth > DEEPEST_NESTING:
         return None, tokens
     kind, rest = rest[0], rest[1:]
     if kind == "tuple":

@@ -1,8 +1,9 @@
 """One user value, converted to and checked against one declared type."""
 
+import math
 import numbers
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -16,25 +17,30 @@ from stanchion.program.expressions import evaluate, evaluate_size
 from stanchion.program.syntax import Type, spelled
 
 LARGEST_INT = 2**31 - 1
+DEEPEST_ARRAY = 8
 # CmdStan's JSON writes these as strings.
 NON_FINITE = {"NaN", "Inf", "+Inf", "-Inf", "Infinity", "+Infinity", "-Infinity", "inf", "+inf", "-inf"}
 
 
 def is_missing(cell: object) -> bool:
+    if isinstance(cell, str):
+        return not cell
     pandas = sys.modules.get("pandas")
-    return cell is None or (pandas is not None and cell is pandas.NA) or (isinstance(cell, float) and cell != cell)
+    return (
+        cell is None or cell is getattr(pandas, "NA", None) or (isinstance(cell, float | np.floating) and cell != cell)
+    )
 
 
 def as_array(name: str, value: Any) -> Array:
     """The value as a rectangular array of whatever it holds."""
-    if isinstance(value, Iterator):
-        value = list(value)
     if isinstance(value, Mapping | set | frozenset):
         raise InputError(f"{name} is a {type(value).__name__}, which has no order of elements. Give a list.")
-    if isinstance(value, np.ma.MaskedArray):
-        return np.ma.filled(value.astype(float), np.nan)
-    if (size := len(value) if isinstance(value, range) else getattr(value, "size", 0)) > DATA_VALUES:
+    if (size := _size(value)) > DATA_VALUES:
         raise LimitError(f"{name} has {size:,} values; the limit for all data is {DATA_VALUES:,}.")
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(
+            np.ma.getmaskarray(value), np.nan, value.data.astype(object if value.dtype.kind in "OU" else float)
+        )
     try:
         array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
         # Among text, numpy turns numbers to text too, which would hide the value at fault.
@@ -43,14 +49,23 @@ def as_array(name: str, value: Any) -> Array:
         raise InputError(f"{name} is ragged: its rows have different lengths.") from None
 
 
+def _size(value: Any) -> int:
+    """How many values there are if every row is like the first, found without copying them."""
+    size = 1
+    for _ in range(DEEPEST_ARRAY):
+        if isinstance(value, list | tuple | range) and value:
+            size, value = size * len(value), value[0]
+    return size * math.prod(getattr(value, "shape", ()))
+
+
 def as_numbers(name: str, value: Any, declared: Type) -> Array:
     """The value as a float or complex array, or as the integer array that it already is."""
     array = as_array(name, value)
     if array.dtype.kind in "mM":
         raise InputError(f"{name} holds dates or times, but is declared as numbers. Convert it, to days say.")
+    if array.size and isinstance(array.flat[0], list | tuple | np.ndarray):  # A Series of lists or arrays.
+        array = as_array(name, array.tolist())
     if array.dtype == object:
-        if array.size and np.ndim(array.flat[0]):  # A Series of lists or arrays.
-            return as_numbers(name, array.tolist(), declared)
         cells = [_number(name, cell, position, array.shape) for position, cell in enumerate(array.flat)]
         array = np.array(cells).reshape(array.shape)
     if not declared.is_complex:
@@ -83,42 +98,55 @@ def checked(name: str, value: Any, declared: Type, known: Mapping[str, Any], all
     if declared.kind == "tuple":
         return _checked_tuple(name, value, declared, known, allow_nan)
     array = _shaped(name, as_numbers(name, value, declared), declared, known)
-
-    def refuse(wrong: Array, complaint: str) -> None:
-        if wrong.any():
-            position, others = int(wrong.argmax()), int(wrong.sum()) - 1
-            rest = f" So {'is 1 other value' if others == 1 else f'are {others:,} other values'}." if others else ""
-            raise InputError(f"{element(name, position, array.shape)} is {array.flat[position]}, {complaint}.{rest}")
-
-    if array.dtype.kind in "fc" and (declared.kind == "int" or not allow_nan) and np.isnan(array).any():
-        gaps = np.flatnonzero(np.isnan(array).reshape(len(np.atleast_1d(array)), -1).any(axis=1)) + 1
-        where = f" in row{'s' * (len(gaps) > 1)} {listing(gaps)} (counting from 1)" if array.ndim else ""
-        way_out = "" if declared.kind == "int" else ", or pass allow_nan=True if the program handles NaN"
-        raise InputError(f"{name} is missing (NaN, None or NA){where}. Drop or fill what is missing{way_out}.")
+    if array.dtype.kind in "fc" and (declared.kind == "int" or not allow_nan):
+        _refuse_missing(name, array, declared)
     if declared.kind == "int":
         if array.dtype.kind == "f":
-            refuse(array != np.round(array), "but an int is declared")
-        refuse((array > LARGEST_INT) | (array < -LARGEST_INT - 1), "outside the range of Stan's 32-bit int")
+            _refuse(name, array, array != np.round(array), "but an int is declared")
+        outside = np.abs(array + 0.5, dtype=float) > LARGEST_INT + 1
+        _refuse(name, array, outside, "outside the range of Stan's 32-bit int")
     array = array.astype(np.int64 if declared.kind == "int" else complex if declared.is_complex else float, "C")
-    for side, beyond in (("lower", np.less), ("upper", np.greater)):
-        bound = evaluate(declared.bounds[side], known) if side in declared.bounds else None
-        if bound is not None and np.shape(bound) == array.shape[array.ndim - np.ndim(bound) :]:
-            text = spelled(declared.bounds[side])
-            shown = f"{side}={text}" + ("" if np.ndim(bound) or text == str(bound) else f" ({bound})")
-            from_zero = declared.kind == "int" and shown == "lower=1" and array.size and array.min() == 0
-            refuse(beyond(array, bound), f"beyond its bound {shown}" + "; Stan counts from 1" * bool(from_zero))
+    _refuse_out_of_bounds(name, array, declared, known)
     array.flags.writeable = False
     return array
 
 
+def _refuse(name: str, array: Array, wrong: Array, complaint: str) -> None:
+    if wrong.any():
+        position, others = int(wrong.argmax()), int(wrong.sum()) - 1
+        rest = f" So {'is 1 other value' if others == 1 else f'are {others:,} other values'}." if others else ""
+        raise InputError(f"{element(name, position, array.shape)} is {array.flat[position]}, {complaint}.{rest}")
+
+
+def _refuse_missing(name: str, array: Array, declared: Type) -> None:
+    if (missing := np.isnan(array)).any():
+        gaps = np.flatnonzero(missing.reshape(len(np.atleast_1d(array)), -1).any(axis=1)) + 1
+        where = f" in row{'s' * (len(gaps) > 1)} {listing(gaps)} (counting from 1)" if array.ndim else ""
+        way_out = "" if declared.kind == "int" else ", or pass allow_nan=True if the program handles NaN"
+        raise InputError(f"{name} is missing (NaN, None or NA){where}. Drop or fill what is missing{way_out}.")
+
+
+def _refuse_out_of_bounds(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -> None:
+    for side, beyond in (("lower", np.less), ("upper", np.greater)):
+        bound = evaluate(declared.bounds[side], known) if side in declared.bounds else None
+        if bound is None or np.shape(bound) != array.shape[array.ndim - np.ndim(bound) :]:
+            continue
+        if (wrong := beyond(array, bound)).any():
+            text, there = spelled(declared.bounds[side]), np.broadcast_to(bound, array.shape).flat[wrong.argmax()]
+            shown = f"{side}={text}" + ("" if text == str(there) else f" ({there})")
+            from_zero = declared.kind == "int" and shown == "lower=1" and array.min() == 0
+            _refuse(name, array, wrong, f"beyond its bound {shown}" + "; Stan counts from 1" * bool(from_zero))
+
+
 def _shaped(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -> Array:
     sizes = [evaluate_size(size, known) for size in declared.sizes]
+    if any(size is not None and size < 0 for size in sizes):
+        raise InputError(f"{name} is declared as [{', '.join(map(spelled, declared.sizes))}], which is negative.")
     # JSON cannot give an empty array its width, and R writes a number and a list of one alike.
     if array.size == 0 and (0 in sizes or None in sizes) and array.ndim <= len(sizes):
         given = array.shape + (0,) * len(sizes)
-        array = array.reshape(
-            [g if 0 not in sizes or s is None else max(s, 0) for g, s in zip(given, sizes, strict=False)]
-        )
+        shape = [size if size is not None else length for length, size in zip(given, sizes, strict=False)]
+        array = array.reshape(shape) if 0 in shape else array
     elif array.size == 1 and array.ndim + len(sizes) == 1:
         array = array.reshape((1,) * len(sizes))
     if array.ndim == len(sizes) and all(size in (None, given) for size, given in zip(sizes, array.shape, strict=True)):
@@ -132,7 +160,7 @@ def _shaped(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -
 
 
 def _checked_tuple(name: str, value: Any, declared: Type, known: Mapping[str, Any], allow_nan: bool) -> Any:
-    is_sequence = isinstance(value, list | tuple | np.ndarray)
+    is_sequence = isinstance(value, list | tuple) or np.ndim(value) > 0
     if declared.sizes:
         size = evaluate_size(declared.sizes[0], known)
         if not is_sequence or size not in (None, len(value)):
@@ -140,7 +168,8 @@ def _checked_tuple(name: str, value: Any, declared: Type, known: Mapping[str, An
         inner = Type("tuple", declared.sizes[1:], declared.array_rank - 1, members=declared.members)
         return [checked(f"{name}[{i}]", item, inner, known, allow_nan) for i, item in enumerate(value, 1)]
     keys = [str(number) for number in range(1, len(declared.members) + 1)]
-    given = {str(key): item for key, item in (enumerate(value, 1) if is_sequence else getattr(value, "items", tuple)())}
+    pairs = enumerate(value, 1) if is_sequence else value.items() if isinstance(value, Mapping) else ()
+    given = {str(key): item for key, item in pairs}
     if given.keys() != set(keys):
         raise InputError(f"{name} must be a tuple of {len(keys)} values.")
     return {
@@ -149,7 +178,7 @@ def _checked_tuple(name: str, value: Any, declared: Type, known: Mapping[str, An
     }
 
 
-def stan_json(values: Mapping[str, Any]) -> bytes:
+def stan_json(values: Mapping[str, Any] | Array) -> bytes:
     """Write values at full precision in CmdStan's JSON format."""
     return orjson.dumps(_plain(values), option=orjson.OPT_SERIALIZE_NUMPY)
 

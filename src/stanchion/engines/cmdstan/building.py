@@ -10,7 +10,7 @@ from pathlib import Path
 from stanchion.core.errors import ToolchainError
 from stanchion.core.monitor import TICK_SECONDS, Monitor
 from stanchion.engines.cmdstan.cache import builds_folder, private, scratch_folder, trim_builds
-from stanchion.engines.cmdstan.processes import run_all
+from stanchion.engines.cmdstan.processes import run_one
 from stanchion.engines.cmdstan.toolchain import EXECUTABLE_SUFFIX, REMEDY, Toolchain
 from stanchion.program.messages import compile_error
 from stanchion.program.source import Source
@@ -70,7 +70,7 @@ def build(source: Source, toolchain: Toolchain, folder: Path, monitor: Monitor) 
     (folder / "model.stan").write_text(source.text, encoding="utf-8")
     target = folder / f"model{EXECUTABLE_SUFFIX}"
     command = [toolchain.make(environment), "--silent", target.as_posix()]
-    (outcome,) = run_all([command], monitor, cwd=toolchain.cmdstan, env=environment | {"TMPDIR": str(folder)})
+    outcome = run_one(command, monitor, cwd=toolchain.cmdstan, env=environment | {"TMPDIR": str(folder)})
     if re.search(r"(Syntax|Semantic) error", outcome.output):
         raise compile_error(source, outcome.output)
     if outcome.status:

@@ -1,5 +1,6 @@
 """The user's cache folder. Anything in it may be deleted at any time, and is then made again."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ import platformdirs
 from stanchion.core.errors import ToolchainError
 
 BUILDS_LIMIT_BYTES = 1_000_000_000
+ENTRY_BYTES = 10_000  # Charged for each folder, so that those of failed builds go too.
 
 
 def cache_folder() -> Path:
@@ -22,7 +24,7 @@ def private(folder: Path) -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-        if hasattr(os, "getuid") and status.st_uid != os.getuid():
+        if hasattr(os, "getuid") and {status.st_uid, folder.lstat().st_uid} != {os.getuid()}:
             raise ToolchainError(f"{folder} belongs to another user. Set STANCHION_CACHE to a folder of your own.")
         if status.st_mode & 0o077:
             folder.chmod(0o700)
@@ -50,8 +52,11 @@ def toolchain_folder() -> Path:
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     """A private temporary folder with a plain path."""
-    parent = None if is_plain(tempfile.gettempdir()) or os.name != "posix" else "/tmp"
-    return tempfile.TemporaryDirectory(prefix="stanchion-", dir=parent, ignore_cleanup_errors=True)
+    try:
+        parent = None if is_plain(tempfile.gettempdir()) or os.name != "posix" else "/tmp"
+        return tempfile.TemporaryDirectory(prefix="stanchion-", dir=parent, ignore_cleanup_errors=True)
+    except OSError as error:
+        raise ToolchainError(f"Cannot make a temporary folder: {error.strerror}. Set TMPDIR.") from None
 
 
 def trim_builds(limit: int = BUILDS_LIMIT_BYTES) -> None:
@@ -64,7 +69,7 @@ def trim_builds(limit: int = BUILDS_LIMIT_BYTES) -> None:
             continue
     total = 0
     for position, (_, size, entry) in enumerate(sorted(found, reverse=True)):
-        total += size
+        total += size + ENTRY_BYTES
         if total > limit and position:
             shutil.rmtree(entry, ignore_errors=True)
 
@@ -73,6 +78,7 @@ def clear_cache(toolchain: bool = False) -> int:
     """Delete compiled programs, and on request the installed CmdStan. Return the bytes freed."""
     freed = 0
     for folder in [builds_folder(), *([toolchain_folder()] if toolchain else [])]:
-        freed += sum(file.lstat().st_size for file in folder.rglob("*"))
+        with contextlib.suppress(FileNotFoundError):  # A build may be under way.
+            freed += sum(file.lstat().st_size for file in folder.rglob("*"))
         shutil.rmtree(folder, ignore_errors=True)
     return freed

@@ -12,6 +12,7 @@ from stanchion.core.errors import InputError
 from stanchion.core.parallel import cores
 from stanchion.engines.cmdstan import output
 from stanchion.engines.cmdstan.executable import Executable
+from stanchion.engines.cmdstan.sampling import sample
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.protocol import Plan, Trace
 from stanchion.program.rewriting import transforms_only
@@ -48,9 +49,9 @@ class CmdStanDensity:
         pending = np.array_split(finite, min(cores(), 1 + len(finite) // POINTS_PER_PROCESS))
         while (pending := [rows for rows in pending if rows.size]) and time.monotonic() < (self.deadline or np.inf):
             inputs = [run.file(".json", stan_json({"params_r": points[rows]})) for rows in pending]
-            results, path = [run.file(".csv") for _ in pending], run.path()
+            results = [run.file(".csv") for _ in pending]
             outcomes = run.run([
-                run.command(path, ["log_prob", f"unconstrained_params={given}"], result)
+                run.arguments(["log_prob", f"unconstrained_params={given}"], result)
                 for given, result in zip(inputs, results, strict=True)
             ])  # fmt: skip
             for job, (rows, result, outcome) in enumerate(zip(pending, results, outcomes, strict=True)):
@@ -67,10 +68,10 @@ class CmdStanDensity:
         if time.monotonic() > (self.deadline or np.inf):
             return starts
         run, layout = self._executable, self._transforms.layout
-        results, path = [run.file(".csv") for _ in starts], run.path()
+        results = [run.file(".csv") for _ in starts]
         method = ["optimize", "jacobian=1", f"iter={iterations}"]
         run.run([
-            run.command(path, [*method, f"init={run.file('.json', stan_json(values))}"], result)
+            run.arguments([*method, f"init={run.file('.json', stan_json(values))}"], result)
             for values, result in zip(initial_values(self, starts), results, strict=True)
         ])  # fmt: skip
         ends = starts.copy()
@@ -86,7 +87,7 @@ class CmdStanDensity:
 
     def pilot(self, plan: Plan) -> Trace:
         inits = None if plan.starts is None else initial_values(self, plan.starts)
-        sampled = self._executable.sample(replace(plan, keep_unconstrained=True), inits, with_values=False)
+        sampled = sample(self._executable, replace(plan, keep_unconstrained=True), inits, with_values=False)
         for chain, outcome in sampled.failures.items():
             raise self._executable.failure(outcome, f"Warm-up chain {chain + 1}")
         return sampled.trace

@@ -13,7 +13,7 @@ from stanchion.core.files import replacing
 from stanchion.core.monitor import Monitor
 from stanchion.engines.cmdstan.building import build
 from stanchion.engines.cmdstan.cache import private, scratch_folder, toolchain_folder
-from stanchion.engines.cmdstan.processes import run_all
+from stanchion.engines.cmdstan.processes import run_one
 from stanchion.engines.cmdstan.toolchain import (
     IN_PREFIX,
     INSTALLED_MARKER,
@@ -50,7 +50,7 @@ def install_cmdstan(say: Callable[[str], None] = print, channel: str = "conda-fo
         with scratch_folder() as folder, Monitor(progress=None) as monitor:
             monitor.stage("Compiling")
             trial = build(Source.from_text(TRIAL_PROGRAM, "the test program", ()), toolchain, Path(folder), monitor)
-            (outcome,) = run_all([[str(trial), "sample", "num_samples=10"]], monitor, cwd=folder)
+            outcome = run_one([str(trial), "sample", "num_samples=10"], monitor, cwd=folder)
         if outcome.status:
             raise ToolchainError(f"The test program was built but does not run: {outcome.output[-300:]}")
         (prefix / INSTALLED_MARKER).touch()

@@ -13,8 +13,10 @@ BATCH_BYTES = 1 << 18
 
 
 def read_header(path: Path) -> list[str]:
-    with path.open() as file:
-        return next((line.rstrip().split(",") for line in file if not line.startswith("#")), [])
+    """The column names, or none if their line is not yet whole."""
+    with path.open(errors="replace") as file:
+        line = next((line for line in file if not line.startswith("#")), "")
+    return line.rstrip().split(",") if line.endswith("\n") and line.strip() else []
 
 
 def read_rows(path: Path, comments: list[bytes] | None = None) -> Iterator[Array]:

@@ -6,13 +6,14 @@ import signal
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
 
 KEPT_LINES = 200
+NOT_STARTED = 1000
 
 
 class Outcome(NamedTuple):
@@ -21,20 +22,21 @@ class Outcome(NamedTuple):
 
     @property
     def killed_by(self) -> str | None:
-        return signal.Signals(-self.status).name if self.status < 0 else None
+        names = {number.value: number.name for number in signal.Signals}
+        return names.get(-self.status, f"signal {-self.status}") if self.status < 0 else None
 
 
 def run_all(
-    commands: Sequence[Sequence[str]],
+    commands: Mapping[int, Sequence[str]],
     monitor: Monitor,
     on_line: Callable[[int, str], None] = lambda job, line: None,
     on_success: Callable[[int], None] = lambda job: None,
     **popen: Any,
-) -> list[Outcome]:
-    """Run the commands, one for each core at a time. Ctrl-C or the time limit kills them and their children."""
+) -> dict[int, Outcome]:
+    """Run the numbered commands, one for each core at a time. Ctrl-C or the time limit kills them, children too."""
     outcomes: dict[int, Outcome] = {}
     running: set[subprocess.Popen[str]] = set()
-    waiting = deque(range(len(commands)))
+    waiting = deque(commands)
     lock = threading.Lock()
 
     def work() -> None:
@@ -43,16 +45,20 @@ def run_all(
                 if not waiting:
                     return
                 job = waiting.popleft()
-                process = subprocess.Popen(
-                    commands[job], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                    text=True, errors="replace", process_group=0 if os.name == "posix" else None, **popen,
-                )  # fmt: skip
-                running.add(process)
+                try:
+                    running.add(process := _start(commands[job], popen))
+                except OSError as error:
+                    outcomes[job] = Outcome(NOT_STARTED, str(error.strerror))
+                    continue
             lines: deque[str] = deque(maxlen=KEPT_LINES)
             with process:
-                for line in process.stdout or ():
-                    lines.append(line)
-                    on_line(job, line)
+                try:
+                    for line in process.stdout or ():
+                        lines.append(line)
+                        on_line(job, line)
+                except BaseException:
+                    _kill(process)
+                    raise
             with lock:
                 running.discard(process)
             outcomes[job] = Outcome(process.returncode, "".join(lines))
@@ -63,8 +69,24 @@ def run_all(
         with lock:
             waiting.clear()
             for process in running:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+                _kill(process)
 
     monitor.wait_for([work] * min(cores(), len(commands)), cancel)
-    return [outcomes[job] for job in range(len(commands))]
+    return outcomes
+
+
+def run_one(command: Sequence[str], monitor: Monitor, **popen: Any) -> Outcome:
+    return run_all({0: command}, monitor, **popen)[0]
+
+
+def _start(command: Sequence[str], popen: Mapping[str, Any]) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        encoding="utf-8", errors="replace", process_group=0 if os.name == "posix" else None, **popen,
+    )  # fmt: skip
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    if process.returncode is None:  # Once it has been waited for, its number may be another's.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()

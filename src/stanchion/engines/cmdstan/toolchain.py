@@ -17,16 +17,9 @@ INSTALLED_MARKER = "stanchion-installed"
 EXECUTABLE_SUFFIX = ".exe" if os.name == "nt" else ""
 IN_PREFIX = Path("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan")
 COMPILER_VARIABLES = (
-    "CXX",
-    "CC",
-    "CXXFLAGS",
-    "CPPFLAGS",
-    "CFLAGS",
-    "LDFLAGS",
-    "STANCFLAGS",
-    "STAN_THREADS",
-    "MAKEFLAGS",
-)
+    "CXX", "CC", "CXXFLAGS", "CPPFLAGS", "CFLAGS", "LDFLAGS", "STANCFLAGS", "STAN_THREADS", "MAKEFLAGS",
+    "STAN_NO_RANGE_CHECKS", "STAN_CPP_OPTIMS", "STAN_OPENCL", "STAN_MPI", "O",
+)  # fmt: skip
 REMEDY = "Run `stanchion install-cmdstan` for a CmdStan with its own make and compiler"
 
 
@@ -87,9 +80,8 @@ class Toolchain:
         make = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
         local = self.cmdstan / "make" / "local"
         chosen = re.findall(r"^CXX\s*:?=\s*(\S+)", local.read_text(), re.MULTILINE) if local.exists() else []
-        compiler = (chosen or environment.get("CXX", "").split() or ["clang++" if sys.platform == "darwin" else "g++"])[
-            0
-        ]
+        usual = "clang++" if sys.platform == "darwin" else "g++"
+        compiler = next(iter(chosen + environment.get("CXX", "").split()), usual)
         if not make or not ("$" in compiler or shutil.which(compiler, path=path)):
             missing = f"the C++ compiler {compiler}" if make else "make"
             raise ToolchainError(

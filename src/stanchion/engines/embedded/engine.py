@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
@@ -66,6 +67,8 @@ class EmbeddedEngine:
         count = len(next(iter(parameters.values())))
         require_room_for_draws(1, count, self._layout.width)
         declared = self._whole.layout.places
+        if any(parameters[name].shape[1:] != shape for name, (_, shape) in declared.items() if 0 not in shape):
+            raise InputError("The new data would change the size of a parameter. Fit the model again.")
         points = np.empty((count, self._whole.dim))
         for row in range(count):
             points[row] = self._whole.unconstrain({name: parameters[name][row] for name in declared})

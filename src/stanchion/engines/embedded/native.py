@@ -166,9 +166,10 @@ class Handle:
 
     def _sample(self, plan: Plan, seed: int, width: int, monitor: Monitor, doomed: int = 0) -> tuple[Trace, Array]:
         starts = None if plan.starts is None else np.ascontiguousarray(plan.starts, dtype=float)
+        threads = max(2, min(plan.chains, cores()))
         options = stanli._SampleOpts(
             seed, plan.chains, plan.first_chain, plan.warmup, plan.draws * plan.thin, plan.thin,
-            plan.target_accept, plan.max_depth, plan.save_warmup, 2.0, _pointer(starts), max(2, min(plan.chains, cores())),
+            plan.target_accept, plan.max_depth, plan.save_warmup, 2.0, _pointer(starts), threads,
         )  # fmt: skip
         shape = (plan.chains, self.dim, self.dim) if plan.is_dense else (plan.chains, self.dim)
         wanted_steps = np.ones(plan.chains) if plan.step_size is None else plan.step_size
@@ -200,7 +201,8 @@ class Handle:
         def run(_kept_alive: object = borrowed) -> None:
             failed = LIBRARY.stanli_sample_multi_metric(
                 self.address, options, tuning, refresh, _pointer(points), _pointer(statistics),
-                _pointer(table if width else None), report, None, poll, None, ctypes.c_int(), None, message, len(message),
+                _pointer(table if width else None), report, None, poll, None, ctypes.c_int(), None,
+                message, len(message),
             )  # fmt: skip
             if failed not in (0, doomed * bool(self.dim)):
                 raise NativeError(message.value.decode(errors="replace"))

@@ -1,0 +1,39 @@
+"""CmdStan's generated quantities for given draws of the parameters."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.limits import require_room_for_draws
+from stanchion.engines.cmdstan import output
+from stanchion.engines.cmdstan.executable import Executable
+from stanchion.program.layout import Layout, column_names
+from stanchion.program.program import GENERATED, PARAMETERS, TRANSFORMED_DATA
+from stanchion.program.values import stan_json
+
+
+def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
+    """One process takes all chains end to end: separate ones would each repeat the same random numbers."""
+    program, constants = run.program, run.program.constants(run.data.values)
+    count = len(next(iter(parameters.values())))
+    order = np.arange(count)
+    if any(t.endswith("_rng") for s in program.statements if s.block == TRANSFORMED_DATA for t in s.tokens):
+        # One seed serves transformed data too, which must not be redrawn. So `seed` deals out the random numbers.
+        order, seed = np.random.default_rng(seed).permutation(count), run.seed
+    columns = column_names(program, parameters)
+    given = Layout(program, constants, program.names(PARAMETERS), columns).pack(parameters, count)
+    rows = stan_json(given[order])[2:-2].replace(b"],[", b"\n").replace(b'"', b"")
+    fitted = run.file(".csv", b"# Fitted parameters\n%b\n%b\n" % (",".join(columns).encode(), rows))
+    result = run.file(".csv")
+    (outcome,) = run.run([run.arguments(["generate_quantities", f"fitted_params={fitted}"], result, seed)], echo=True)
+    if outcome.status:
+        raise run.failure(outcome, "CmdStan")
+    columns = output.read_header(result)
+    require_room_for_draws(1, count, len(columns))
+    table = np.empty((count, len(columns)))
+    if columns:
+        output.read_into(result, (table, 0))
+    if (order != np.arange(count)).any():
+        table = table[np.argsort(order)]
+    return Layout(program, constants, program.names(GENERATED), columns).unpack(table)

@@ -1,0 +1,142 @@
+"""CmdStan's sampler as a call on arrays: a process for each chain, whose output is read as soon as it ends."""
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.limits import require_room_for_draws
+from stanchion.engines.cmdstan import output
+from stanchion.engines.cmdstan.executable import FULL_PRECISION, Executable
+from stanchion.engines.cmdstan.processes import Outcome
+from stanchion.engines.protocol import STATISTICS, Plan, Trace
+from stanchion.program.values import stan_json
+
+ITERATION = re.compile(r"Iteration:\s*(\d+)")
+
+type Inits = Sequence[Mapping[str, Any]] | None
+
+
+class Sampled(NamedTuple):
+    """The chains that finished, and the outcome of each one (by position) that did not."""
+
+    trace: Trace
+    columns: list[str]
+    table: Array
+    rejections: int
+    failures: dict[int, Outcome]
+
+
+def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, simulate: bool = False) -> Sampled:
+    """Raises if no chain finishes. To `simulate` is to run a program that has no parameters."""
+    chains = _Chains(run, plan, with_values)
+    settings = {"fixed_param": True} if simulate else _nuts_settings(run, plan)
+    jobs = _arguments(run, plan, settings, inits, chains)
+    outcomes = run.run(jobs, chains.follow, chains.read, echo=with_values)
+    failures = {chain: outcome for chain, outcome in enumerate(outcomes) if outcome.status}
+    if len(failures) == plan.chains:
+        raise run.failure(outcomes[0], "Chain 1")
+    finished = sorted(chains.tuned)
+    kept: Any = finished if failures else slice(None)
+    steps, metrics = map(np.array, zip(*(chains.tuned[chain] for chain in finished), strict=True))
+    points = chains.points[kept] if plan.keep_unconstrained else None
+    trace = Trace(chains.statistics[kept], points, steps, metrics if plan.is_dense else metrics[:, 0])
+    return Sampled(trace, chains.columns, chains.table[kept], sum(chains.rejections), failures)
+
+
+class _Chains:
+    """The chains' files, and the arrays that their draws go into."""
+
+    def __init__(self, run: Executable, plan: Plan, with_values: bool) -> None:
+        self.monitor, self.with_values = run.monitor, with_values
+        self.results = [run.file(".csv") for _ in range(plan.chains)]
+        self.details = [run.file(".csv") for _ in self.results if plan.keep_unconstrained]
+        self.shape = (plan.chains, plan.saved_warmup + plan.draws)
+        self.statistics = np.zeros((*self.shape, len(STATISTICS)))
+        self.table = self.points = np.empty((*self.shape, 0))
+        self.columns: list[str] = []
+        self.tuned: dict[int, tuple[float, Array]] = {}
+        self.rejections = [0] * plan.chains
+        self._first = 0  # The first column after the sampler's own, once a header has been read.
+        self._lock = threading.Lock()
+
+    def follow(self, chain: int, line: str) -> None:
+        if found := ITERATION.match(line):
+            self.monitor.done[chain] = int(found[1])
+            self._allocate(chain)  # Now, because some sizes are known only from the header.
+        elif line.startswith("Informational Message"):
+            self.rejections[chain] += 1
+
+    def _allocate(self, chain: int) -> None:
+        with self._lock:
+            if self._first or not (header := output.read_header(self.results[chain])):
+                return
+            first = sum(column.endswith("__") for column in header[: len(STATISTICS)])
+            self.columns = header[first:] if self.with_values else []
+            require_room_for_draws(*self.shape, len(self.columns))
+            self.table, self._first = np.empty((*self.shape, len(self.columns))), first
+
+    def read(self, chain: int) -> None:
+        self._allocate(chain)
+        targets = (self.statistics[chain, :, : self._first], 0), (self.table[chain], self._first)
+        tuned = output.adaptation(output.read_into(self.results[chain], *targets))
+        self.results[chain].unlink()
+        if self.details:
+            self._read_points(chain, self.details[chain])
+        self.tuned[chain] = tuned
+
+    def _read_points(self, chain: int, path: Path) -> None:
+        with self._lock:
+            if not self.points.size:  # The file has positions, then momenta, then gradients.
+                self.points = np.empty((*self.shape, max(0, len(output.read_header(path)) - self._first) // 3))
+        output.read_into(path, (self.points[chain], self._first))
+        path.unlink()
+
+
+def _json_files(run: Executable, contents: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [str(run.file(".json", stan_json(content))) for content in contents]
+
+
+def _nuts_settings(run: Executable, plan: Plan) -> dict[str, Any]:
+    adapt, metrics = plan.adapt and plan.warmup > 0, plan.inverse_metric
+    return {
+        "iter_warmup": plan.warmup,
+        "save_warmup": plan.save_warmup,
+        "max_treedepth": plan.max_depth,
+        "metric_type": "dense_e" if plan.is_dense else "diag_e",
+        "adapt_engaged": adapt,
+        "adapt_delta": float(plan.target_accept) if adapt else None,
+        "step_size": None if plan.step_size is None else plan.step_size.tolist(),
+        "metric_file": None if metrics is None else _json_files(run, [{"inv_metric": metric} for metric in metrics]),
+    }
+
+
+def _arguments(
+    run: Executable, plan: Plan, settings: Mapping[str, Any], inits: Inits, chains: _Chains
+) -> list[list[str]]:
+    """CmdStanPy composes the arguments. Its own runner cannot be stopped, and changes the environment."""
+    from cmdstanpy.cmdstan_args import CmdStanArgs, SamplerArgs
+
+    arguments = CmdStanArgs(
+        "model",
+        run.path,
+        list(range(plan.first_chain, plan.first_chain + plan.chains)),
+        SamplerArgs(iter_sampling=plan.draws * plan.thin, thin=plan.thin, **settings),
+        data=run.data_file,
+        seed=run.seed,
+        inits=None if inits is None else _json_files(run, inits),
+        sig_figs=FULL_PRECISION,
+        # Even unseen, these lines end a chain whose parent was killed outright: the pipe breaks.
+        refresh=min(max(1, plan.iterations // (100 if run.monitor.shown else 10)), 1000),
+    )
+    commands = [
+        arguments.compose_command(
+            chain, str(result), diagnostic_file=str(chains.details[chain]) if chains.details else None
+        )
+        for chain, result in enumerate(chains.results)
+    ]
+    return [[word for word in command[1:] if not word.startswith("save_cmdstan_config")] for command in commands]
