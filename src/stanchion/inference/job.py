@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stanchion.core.errors import ProgramError
+from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.core.run import Run
@@ -46,6 +47,9 @@ class Job:
             yield engine
 
     def sample(self, request: Request, monitor: Monitor) -> Result:
+        kept = [name for name in self.program.outputs if name not in self.omitted]
+        width = self.program.width(kept, self.program.constants(self.data.values))
+        require_room_for_draws(request.chains, request.plan(0).draws, width)
         with self.opened(monitor) as engine:
             sampler = Sampler(engine, request, monitor)
             result = sampler.surveyed() if request.survey else sampler.plain()
