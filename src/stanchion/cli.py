@@ -40,6 +40,7 @@ def sample(
     crosscheck: bool = False,
     set_: Annotated[Sequence[str], Parameter(name="--set")] = (),
     constants: Path | None = None,
+    coords: Path | None = None,
     engine: Literal["auto", "cmdstan", "embedded"] = "auto",
     seed: int | None = None,
     chains: int = 4,
@@ -66,14 +67,15 @@ def sample(
         report: Write an HTML report to this file.
         crosscheck: Compare the answer with independent methods.
         set_: A data value as NAME=JSON, such as prior_sd=2.5. May be repeated.
-        constants: A JSON file of data values to go beside a CSV.
+        constants: A JSON file of further data values, or a CSV file with a row for each group.
+        coords: A JSON file that lists the labels of a column or size, in order.
         engine: Where NUTS runs.
         seed: Makes the draws repeatable.
         chains: The number of chains.
         draws: Draws kept in each chain; 1000, or more if needed, unless given.
         warmup: Iterations of Stan's adaptation, in place of the short pooled warm-up.
         thin: Keep one iteration in this many.
-        inits: A JSON file of initial values.
+        inits: A JSON file of initial values: one object, or a list with one for each chain.
         target_accept: Stan's adapt_delta.
         max_depth: The deepest NUTS tree.
         target_ess: Continue until every parameter has this effective sample size.
@@ -84,18 +86,18 @@ def sample(
         include_path: A folder to search for included files. May be repeated.
         timeout: Stop after this many seconds.
     """
-    from stanchion.program.supplied import loaded
+    from stanchion.program.supplied import read_json
 
-    _check_outputs([save, report], [Path(model), data, constants, inits])
+    _check_outputs([save, report], [Path(model), data, constants, coords, inits])
     if model.isidentifier() and not Path(model).is_file():
         program = st.Model.builtin(model, engine)
     else:
         program = st.Model(model, engine, include_paths=include_path)
     fit = program.sample(
-        data, constants={**loaded(constants), **dict(map(_assignment, set_))}, seed=seed, chains=chains, draws=draws,
+        data, constants=_constants(constants, set_), seed=seed, chains=chains, draws=draws,
         warmup=warmup, thin=thin, inits=inits, target_accept=target_accept, max_depth=max_depth,
         target_ess=target_ess, save_warmup=save_warmup, survey=not no_survey, allow_nan=allow_nan, omit=omit,
-        timeout=timeout,
+        timeout=timeout, coords=read_json(coords) if coords else {},
     )  # fmt: skip
     try:
         if save:
@@ -163,6 +165,15 @@ def clear_cache(*, toolchain: bool = False) -> int:
     return OK
 
 
+def _constants(path: Path | None, assignments: Sequence[str]) -> Any:
+    from stanchion.program.supplied import loaded
+
+    constants = loaded(path)
+    if assignments and not isinstance(constants, dict):
+        raise InputError("--set cannot go beside a CSV file of constants. Add the values to that file as columns.")
+    return constants | dict(map(_assignment, assignments)) if assignments else constants
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     import json
 
@@ -205,7 +216,9 @@ def _check_and_report(fit: "Fit", crosscheck: bool, report: Path | None) -> int:
 def run(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="ignore", category=st.FitWarning):  # The diagnosis is printed in full.
-            return app(arguments, exit_on_error=False) or OK
+            status = app(arguments, exit_on_error=False) or OK
+        sys.stdout.flush()
+        return status
     except CycloptsError:
         return ERROR
     except st.StanchionError as error:
@@ -214,7 +227,11 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
+    except MemoryError:
+        print("Error: out of memory. Ask for fewer draws, thin them, or omit variables.", file=sys.stderr)
+        return ERROR
+    except BrokenPipeError:  # Such as `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ERROR
     except Exception:  # A fault of ours keeps its traceback, but must not pass for "not ok".
         sys.excepthook(*sys.exc_info())

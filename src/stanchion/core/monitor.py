@@ -27,6 +27,7 @@ class Monitor:
         self.shown = progress
         self.timeout = timeout
         self.started = time.monotonic()
+        self.deadline = self.started + (timeout or float("inf"))
         self.label, self.total = "Preparing", 0
         self.done: dict[int, int] = {}
         self._bar: Any = None
@@ -46,10 +47,9 @@ class Monitor:
             self._bar.add_task(label, total=total or None)
 
     def tick(self) -> None:
-        elapsed = time.monotonic() - self.started
-        if self.timeout is not None and elapsed > self.timeout:
+        if (now := time.monotonic()) >= self.deadline:
             raise LimitError(f"Stopped at the time limit of {self.timeout:g} s.")
-        if self.shown and elapsed > QUIET_SECONDS:
+        if self.shown and now - self.started > QUIET_SECONDS:
             if not self._bar:
                 from rich.console import Console
                 from rich.progress import Progress

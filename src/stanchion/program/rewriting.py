@@ -27,8 +27,10 @@ def edited(program: Program, edits: Iterable[tuple[tuple[int, int], str]]) -> Pr
     return read_program(replace(program.source, text="".join(pieces) + text[position:])) if pieces else program
 
 
-def silenced(program: Program) -> Program:
-    return edited(program, [(span, "{}") for span in program.prints])
+def silenced(program: Program, spared: Collection[str] = ()) -> Program:
+    """Without the print statements, except in the blocks `spared`."""
+    kept = [range(*program.blocks[block]) for block in spared if block in program.blocks]
+    return edited(program, [(span, "{}") for span in program.prints if not any(span[0] in block for block in kept)])
 
 
 def _without(program: Program, *blocks: str) -> Program:

@@ -26,7 +26,7 @@ def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dic
     rows = stan_json(given[order])[2:-2].replace(b"],[", b"\n").replace(b'"', b"")
     fitted = run.file(".csv", b"# Fitted parameters\n%b\n%b\n" % (",".join(columns).encode(), rows))
     result = run.file(".csv")
-    (outcome,) = run.run([run.arguments(["generate_quantities", f"fitted_params={fitted}"], result, seed)], echo=True)
+    (outcome,) = run.run([run.arguments(["generate_quantities", f"fitted_params={fitted}"], result, seed)])
     if outcome.status:
         raise run.failure(outcome, "CmdStan")
     columns = output.read_header(result)

@@ -1,5 +1,6 @@
 """A program's density, evaluated in this process."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -14,8 +15,9 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
-from stanchion.engines.embedded.loading import explained, load
+from stanchion.engines.embedded.loading import load
 from stanchion.engines.embedded.native import Handle, NativeError
+from stanchion.engines.embedded.refusals import explained
 from stanchion.engines.embedded.tape import has_tape
 from stanchion.engines.protocol import Plan, Trace
 from stanchion.program.data import Data
@@ -86,7 +88,7 @@ class EmbeddedDensity:
 
     def _share(self, kind: str, work: Work, count: int) -> None:
         """Do `work` on rows 0 to `count`, with a second thread if that pays."""
-        stop, deadline = threading.Event(), self.deadline or np.inf
+        stop, deadline = threading.Event(), min(self.deadline or np.inf, self.monitor.deadline)
         rows = iter(range(count))
 
         def unclaimed() -> Iterable[int]:
@@ -107,7 +109,7 @@ class EmbeddedDensity:
             elif shared:
                 self.monitor.wait_for([help_out], stop.set, meanwhile=lambda: work(self.handle, unclaimed()))
             else:
-                work(self.handle, unclaimed() if self.deadline else rows)
+                work(self.handle, unclaimed() if deadline < np.inf else rows)
             if count:
                 self._call_seconds[kind] = (time.perf_counter() - started) / count * (1 + shared / 2)
         self.monitor.tick()
@@ -143,9 +145,11 @@ class EmbeddedDensity:
                 return handle.sample(plan, self.seed, width, self.monitor)
         except NativeError as error:
             message = str(error)
-            if "unsupported" in message or "stanli" in message.replace("stanli write_array", ""):
-                raise explained(self.program, error) from None
-            if "initialization failed" in message or "improper" in message:
+            if "unsupported" not in message and ("initialization failed" in message or "improper" in message):
                 reason = message.partition("first error: ")[2] or message.partition(": ")[2]
                 raise ComputationError(start_failure(self.program, reason)) from None
+            if "unsupported" in message or "stanli" in message:
+                raise explained(
+                    self.program, re.sub(r"^chain \d+: (write_array failed on draw \d+: )?", "", message)
+                ) from None
             raise ComputationError(f"Sampling {self.program.source.name} failed: {message[:400]}") from None

@@ -1,6 +1,5 @@
 """NUTS and generated quantities on stanli."""
 
-import threading
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -11,13 +10,16 @@ from stanchion.core.errors import InputError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
+from stanchion.engines.embedded.bridge import rows_with_reasons
 from stanchion.engines.embedded.density import EmbeddedDensity
-from stanchion.engines.embedded.loading import check_unevaluated_sizes, explained, refusal
-from stanchion.engines.embedded.native import VERSION, Handle
+from stanchion.engines.embedded.loading import check_unevaluated_sizes
+from stanchion.engines.embedded.native import VERSION, Handle, translate
+from stanchion.engines.embedded.refusals import explained, refusal
+from stanchion.engines.embedded.tape import has_tape, route_prints
 from stanchion.engines.protocol import Plan, as_run
 from stanchion.program.data import Data
 from stanchion.program.layout import Layout
-from stanchion.program.program import Program
+from stanchion.program.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program
 from stanchion.program.rewriting import density_only, silenced
 
 
@@ -31,10 +33,10 @@ class EmbeddedEngine:
         handle = self._whole.handle
         self._layout = Layout(program, program.constants(data.values), program.outputs, handle.columns())
         # On a function that it lacks, stanli drops every derived variable, or fails only once it gets there.
-        if self._layout.absent or "unavailable" in handle.warning:
-            if " function " in handle.warning:
-                raise explained(program, handle.warning)
-            raise refusal(program, f"it cannot compute {', '.join(self._layout.absent) or 'the generated quantities'}")
+        if "unavailable" in handle.warning:
+            raise explained(program, handle.warning.partition("every probe point (")[2].partition("), so ")[0])
+        if self._layout.absent:
+            raise refusal(program, f"it cannot compute {', '.join(self._layout.absent)}")
 
     @cached_property
     def _without_generated(self) -> EmbeddedDensity:
@@ -42,10 +44,15 @@ class EmbeddedEngine:
 
     @cached_property
     def _sampler(self) -> Handle:
-        """Only the run that is kept prints."""
-        if not self.program.prints or threading.current_thread() is not threading.main_thread():
+        """Only the run that is kept prints. On a borrowed tape, whatever might print while loading is left out."""
+        if not self.program.prints:
             return self._whole.handle
-        return Handle(self.program.source.text, self.data.json, self.seed, fast_math=True, prints=True)
+        program = self.program
+        if not has_tape():
+            is_compiled = "interpreter" not in self._whole.handle.warning
+            program = silenced(program, [TRANSFORMED_PARAMETERS, MODEL, GENERATED] if is_compiled else [])
+        route_prints()
+        return Handle(program.source.text, self.data.json, self.seed, fast_math=True)
 
     def density(self) -> EmbeddedDensity:
         return self._whole
@@ -74,8 +81,18 @@ class EmbeddedEngine:
             points[row] = self._whole.unconstrain({name: parameters[name][row] for name in declared})
         self._whole.handle.seed_rows(seed)
         table = self._whole.handle.rows(points, self._layout.width)
-        self._restore_rejected(table, points)
+        if np.isnan(table[:, 0]).any():
+            table = self._rows_rejected_by_stan(points, seed)
+            self._restore_rejected(table, points)
         return {name: values for name, values in self._layout.unpack(table).items() if name not in declared}
+
+    def _rows_rejected_by_stan(self, points: Array, seed: int) -> Array:
+        """Compute the rows again with reasons, since a function that stanli lacks would pass for a rejection."""
+        translated = translate(self._whole.program.source.text, True)
+        table, reasons = rows_with_reasons(translated, self.data.json, self.seed, points, self._layout.width, seed)
+        for reason in (reason for reason in reasons if "stanli " in reason or "unsupported" in reason):
+            raise explained(self.program, reason)
+        return table
 
     def close(self) -> None:
         """Native memory goes with the last reference, which a stopped thread may still hold."""

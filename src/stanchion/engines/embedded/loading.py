@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.core.errors import InputError, StanchionError, UnsupportedError
+from stanchion.core.errors import InputError
 from stanchion.core.monitor import Monitor
 from stanchion.engines.embedded.native import Handle, NativeError, translate
+from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.program.data import Data
 from stanchion.program.loops import longest_loop
 from stanchion.program.messages import compile_error
@@ -23,14 +24,10 @@ from stanchion.program.values import stan_json
 LONGEST_LOOP = 500_000
 QUICK_LOAD = 20_000
 # A loop that branches on a parameter can make the gradient quadratic in the loop's length.
-LONGEST_UNTIMED_BRANCHING_LOOP = 1_000
+LONGEST_UNTIMED_BRANCHING_LOOP = 500
 SLOWEST_ITERATION_SECONDS = 10e-6
 LOADING_SECONDS_PER_ITERATION = 20e-6
 LONGEST_PROBE_SECONDS = 3.0
-FEATURES = {
-    "STuple": "tuples", "UTuple": "tuples", "Tuple": "tuples", "Complex": "complex numbers",
-    "JacobianPE": "`jacobian +=`", "Stochastic": "stochastic matrices",
-}  # fmt: skip
 PROBE = """
 import sys, time, numpy, stanli
 text, data = sys.stdin.buffer.read().decode().split("\\0")
@@ -43,13 +40,6 @@ finally:
 """
 
 
-def refusal(program: Program, cause: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"The embedded engine cannot run {program.source.name}: {cause}. "
-        "CmdStan can; install it with `stanchion install-cmdstan`."
-    )
-
-
 def check_syntax(program: Program, fast_math: bool = True) -> None:
     try:
         translate(program.source.text, fast_math)
@@ -57,25 +47,6 @@ def check_syntax(program: Program, fast_math: bool = True) -> None:
         if re.match(r"\s*(Syntax|Semantic) error", str(error)):
             raise compile_error(program.source, str(error)) from None
         raise explained(program, error) from None
-
-
-def explained(program: Program, error: Exception | str) -> StanchionError:
-    """Tell a gap in stanli from a fault in the data, and say either without stanli's internals."""
-    message = str(error)
-    if function := re.search(r"(?:unsupported|unknown|region:) function:? (\w+)", message):
-        line = next((s.line for s in program.statements if function[1] in s.tokens), None)
-        return refusal(
-            program,
-            f"it lacks the function {function[1]}" + (f" ({program.source.place(line)})" if line else ""),
-        )
-    if (
-        re.search(r"must |out of bounds|out of range|is not |mismatch|match in size", message)
-        or "stanli" not in message
-    ):
-        return InputError(f"{program.source.name} rejects the data: {re.sub(r'stanli [\w ]+: ', '', message)[:400]}")
-    feature = next((plain for mark, plain in FEATURES.items() if mark in message), None)
-    detail = re.sub(r"stanli [\w ]+: ", "", message.partition(" | in:")[0])[:200]
-    return refusal(program, f"it lacks {feature}" if feature else detail)
 
 
 def load(program: Program, data: Data, seed: int, monitor: Monitor, fast_math: bool = True) -> Handle:
@@ -89,8 +60,7 @@ def load(program: Program, data: Data, seed: int, monitor: Monitor, fast_math: b
             f"the loop at {program.source.place(loop.line)} runs {loop.iterations:,} times, past the limit of "
             f"{LONGEST_LOOP:,} for unrolling (a vectorised statement has no such limit)",
         )
-    if loop.iterations > LONGEST_UNTIMED_BRANCHING_LOOP:
-        _refuse_quadratic_gradient(density_only(program), data, constants, monitor)
+    _refuse_quadratic_gradient(density_only(program), data, constants, monitor)
     loaded: list[Handle] = []
     try:
         if loop.iterations + data.size / 10 < QUICK_LOAD:
@@ -137,8 +107,8 @@ def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
     earlier: dict[str, Any] = {}
     for name in program.names(DATA):
         variable = program.variables[name]
-        if variable.type.kind == "tuple":
-            raise refusal(program, "it lacks tuples")
+        if variable.type.kind == "tuple" or variable.type.is_complex:
+            raise refusal(program, f"it lacks {'complex numbers' if variable.type.is_complex else 'tuples'}")
         if None in program.shape(name, earlier):
             declarations = " ".join(_loose_declaration(n, program.variables[n].type, v) for n, v in earlier.items())
             wanted = _sizes_from_stan(program, declarations, earlier, variable.type.sizes, seed)

@@ -63,10 +63,10 @@ def translate(text: str, fast_math: bool) -> bytes:
 class Handle:
     """A loaded program with its data. It serves one thread at a time, and cannot be copied.
 
-    A program that `prints` cannot borrow a tape, so it may only be loaded on the main thread and sampled.
+    A program that prints cannot borrow a tape, so it may only be sampled.
     """
 
-    def __init__(self, text: str, data: bytes, seed: int, fast_math: bool, prints: bool = False) -> None:
+    def __init__(self, text: str, data: bytes, seed: int, fast_math: bool) -> None:
         self.address = None
         message = ctypes.create_string_buffer(8192)
         options = stanli._ModelOpts(seed, 1, fast_math)
@@ -78,7 +78,7 @@ class Handle:
             message,
             len(message),
         )
-        self.address = load() if prints else with_tape(load)
+        self.address = with_tape(load)
         if not self.address:
             raise NativeError(message.value.decode(errors="replace"))
         self.dim: int = LIBRARY.stanli_n_unconstrained(self.address)

@@ -15,12 +15,14 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from stanchion.core.errors import ComputationError
+
 _thread = threading.local()
 _thread.has_tape = "stanli" not in sys.modules
 
 import stanli  # noqa: E402
 
-__all__ = ["COMPILER_LOCK", "LIBRARY", "has_tape", "stanli", "with_tape"]
+__all__ = ["COMPILER_LOCK", "LIBRARY", "bridged", "has_tape", "route_prints", "stanli", "with_tape"]
 
 LIBRARY = stanli._lib
 COMPILER_LOCK = threading.Lock()
@@ -41,13 +43,27 @@ def _on_print(text: int, length: int) -> None:
 _callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)(_on_print)
 
 
+def route_prints() -> None:
+    LIBRARY.bs_set_print_callback(_callback, None)
+
+
+def bridged(translated: str, data: dict[str, Any], seed: int) -> ctypes.c_void_p:
+    """A model for the BridgeStan interface, which takes the program among the data."""
+    manifest = {"__stanli": {"build_id": stanli.build_id(), "mir": translated, "name": "model"}}
+    construct = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint, ctypes.c_void_p)
+    route_prints()
+    _thread.job = lambda: None  # It takes the place of a warning that was already read when the program was loaded.
+    address = construct(("bs_model_construct", LIBRARY))(json.dumps(data | manifest).encode(), seed, None)
+    _thread.job = None
+    if not address:
+        raise ComputationError("stanli could not load the program through its BridgeStan interface.")
+    return ctypes.c_void_p(address)
+
+
 @cache
 def _lender() -> ctypes.c_void_p:
     with COMPILER_LOCK:
-        program = stanli.stan_to_mir('parameters { real x; } model { print("tape"); target += x; }')
-    manifest = {"__stanli": {"build_id": stanli.build_id(), "mir": program, "name": "lender"}}
-    construct = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_uint, ctypes.c_void_p)
-    return ctypes.c_void_p(construct(("bs_model_construct", LIBRARY))(json.dumps(manifest).encode(), 0, None))
+        return bridged(stanli.stan_to_mir('parameters { real x; } model { print("tape"); target += x; }'), {}, 0)
 
 
 def with_tape[Result](function: Callable[..., Result], *arguments: Any) -> Result:
@@ -66,7 +82,7 @@ def with_tape[Result](function: Callable[..., Result], *arguments: Any) -> Resul
             _thread.has_tape = False
 
     lender, scratch = _lender(), (ctypes.c_double * 1)()
-    LIBRARY.bs_set_print_callback(_callback, None)
+    route_prints()
     _thread.job = job
     LIBRARY.bs_log_density_gradient(lender, True, True, scratch, scratch, scratch, None)
     if failures:
