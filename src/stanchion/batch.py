@@ -158,7 +158,7 @@ class LocalProcesses(ThreadPoolExecutor):
         except BrokenExecutor as error:
             with self._starting:
                 del self._processes[thread]
-            raise ComputationError("The process of this fit died. It may have run out of memory.") from error
+            raise ComputationError(f"The process of this fit broke down. {str(error).splitlines()[0]}") from error
 
     def __exit__(self, failure: Any, *_: Any) -> None:
         with self._starting:

@@ -10,12 +10,13 @@ from stanchion.inference.job import Job
 
 FEW_PARAMETERS = 10
 SECONDS_FOR_FEW, SECONDS_FOR_MANY = 1.0, 5.0
-# Fewer evaluations seldom give a sound run, however much each one costs.
-LEAST_EVALUATIONS = 20_000
+USUAL_EVALUATIONS = 20_000
 MOST_EXPLORATION = 24_000
 # Guesses at one evaluation, in microseconds.
-PYTHON_COST, VECTORIZED_COST, SOLVER_COST = 10.0, 2.0, 25.0
+PYTHON_COST, VECTORIZED_COST, SOLVER_COST = 10.0, 2.0, 33.0
 SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_")
+# These take a logarithm for each observation, which doubles the cost of a regression.
+TRANSCENDENTAL = ("bernoulli", "binomial", "categorical", "ordered_logistic", "poisson", "neg_binomial", "student_t")
 
 
 class Budget:
@@ -39,11 +40,17 @@ class Budget:
         return int(1e6 * self.seconds / (cost + 2 + 0.12 * dim))
 
 
+def least_evaluations(dim: int) -> int:
+    """Fewer seldom give a sound run, however much each one costs."""
+    return min(8000 + 800 * dim, USUAL_EVALUATIONS)
+
+
 def exploration(evaluations: int) -> int:
     """The evaluations to add to the tempered search, from what a sound run leaves over."""
-    return min(max(0, evaluations - LEAST_EVALUATIONS) // 4, MOST_EXPLORATION)
+    return min(max(0, evaluations - USUAL_EVALUATIONS) // 4, MOST_EXPLORATION)
 
 
 def program_cost(job: Job) -> float:
-    solves = any(token.startswith(SOLVERS) for statement in job.program.statements for token in statement.tokens)
-    return gradient_cost(job.program, job.data) + SOLVER_COST * solves
+    tokens = {token for statement in job.program.statements for token in statement.tokens}
+    solves, transcendental = (any(token.startswith(kind) for token in tokens) for kind in (SOLVERS, TRANSCENDENTAL))
+    return gradient_cost(job.program, job.data) * (1 + transcendental) + SOLVER_COST * solves

@@ -18,6 +18,8 @@ from stanchion.samplers.python_density import CheckedFunction, LogDensityFunctio
 TOLERANCE = 0.02
 RELATIVE_TOLERANCE = 1e-10
 MOST_PROBES = 200
+# On a log or logit scale: where rounding onto a bound may begin, and where it is certain.
+FAR, FARTHEST = 15.0, 1e3
 
 
 class Handwritten:
@@ -30,13 +32,19 @@ class Handwritten:
         self._layout = Layout(init)
         self._function = CheckedFunction(function, self._layout, vectorized)
         self._transforms, self.dim, self.constrain = transforms, transforms.dim, transforms.constrain
+        probes = self._packed(np.outer([-FARTHEST, FARTHEST, 0.3, 0.7], np.linspace(1, 2, self.dim)))
+        # The zeros of a Cholesky factor, and its like, are always there.
+        self._edges = np.where(probes[2] != probes[3], [*probes[:2], 0 * probes[2]], np.nan)
+
+    def _packed(self, points: Array) -> Array:
+        values = {name: x for name, x in self.constrain(points).items() if name in self._layout.shapes}
+        return self._layout.pack(values, len(points), "The program")
 
     def log_density(self, points: Array) -> Array:
-        lp = self._transforms.log_density(points)
-        values = {name: x for name, x in self.constrain(points).items() if name in self._layout.shapes}
-        packed = self._layout.pack(values, len(points), "The program")
+        lp, packed = self._transforms.log_density(points), self._packed(points)
         # Far out, a parameter rounds onto its bound or overflows, and the user's formula need not cope.
-        inside = np.isfinite(lp) & np.isfinite(packed).all(axis=1)
+        rounded = (np.abs(points).max(axis=1) > FAR) & (packed == self._edges[:, None]).any(axis=(0, 2))
+        inside = np.isfinite(lp) & np.isfinite(packed).all(axis=1) & ~rounded
         lp[~inside] = -np.inf
         if inside.any():
             with np.errstate(all="ignore"):

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-from stanchion.checking.budget import LEAST_EVALUATIONS, PYTHON_COST, VECTORIZED_COST, program_cost
+from stanchion.checking.budget import PYTHON_COST, VECTORIZED_COST, least_evaluations, program_cost
 from stanchion.checking.densities import Handwritten, compare_densities
 from stanchion.checking.methods import Evidence, UnavailableError, laws, sound
 from stanchion.checking.references import EXACT, HANDWRITTEN, METROPOLIS, QUADRATURE, References, Subject
@@ -16,6 +16,7 @@ from stanchion.inference.request import Request
 from stanchion.inference.starts import scales_of
 from stanchion.program.builtins import builtin_name
 from stanchion.program.rewriting import density_only, transforms_only
+from stanchion.samplers.metropolis import MOST_DIMENSIONS
 from stanchion.samplers.python_density import Target
 
 ENGINES = "both engines"
@@ -92,8 +93,8 @@ class ProgramReferences:
 
     def _affordable(self, subject: Subject) -> Subject:
         """A costly density is sampled with fast math, which may reduce the data, once that is seen to be right."""
-        job, references = self.job, self.references
-        if references.budget.evaluations(subject.cost, subject.density.dim) >= LEAST_EVALUATIONS / 2:
+        job, references, dim = self.job, self.references, subject.density.dim
+        if dim > MOST_DIMENSIONS or references.budget.evaluations(subject.cost, dim) >= least_evaluations(dim):
             return subject
         fast = EmbeddedDensity(density_only(job.program), job.data, job.seed, references.monitor)
         before = len(self.evidence.conflicts)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.checking.budget import LEAST_EVALUATIONS, Budget, exploration
+from stanchion.checking.budget import Budget, exploration, least_evaluations
 from stanchion.checking.densities import unconstrained
 from stanchion.checking.methods import Evidence, UnavailableError, laws, sampled, sound
 from stanchion.core.arrays import Array
@@ -96,7 +96,7 @@ class References:
         """`share` is the part of the time left that it may take."""
         dim = subject.density.dim
         affordable = self.budget.evaluations(subject.cost, dim)
-        if (needed := EVALUATIONS_PER_SQUARE * dim**2) > max(affordable, LEAST_EVALUATIONS):
+        if (needed := EVALUATIONS_PER_SQUARE * dim**2) > max(affordable, least_evaluations(dim)):
             raise UnavailableError(
                 f"{dim:,} parameters need at least {needed:,} evaluations, and a budget of {self.budget.seconds:g} s "
                 f"allows about {affordable:,}."
@@ -108,7 +108,7 @@ class References:
             seed=self.stream(name),
             magnitudes=subject.magnitudes,
             ess=float(np.clip(affordable / 20, *ESS_RANGE)),
-            evaluations=max(affordable - extra, LEAST_EVALUATIONS),
+            evaluations=max(affordable - extra, least_evaluations(dim)),
             exploration=extra,
             starts=self.hints(subject),
             deadline=self.budget.deadline(share),
@@ -124,7 +124,7 @@ class References:
     def quadrature(self, subject: Subject) -> None:
         if (dim := subject.density.dim) not in QUADRATURE_EVALUATIONS:
             raise UnavailableError(f"It needs one or two parameters, and there are {dim:,}.")
-        affordable = max(self.budget.evaluations(subject.cost, 0), LEAST_EVALUATIONS)
+        affordable = self.budget.evaluations(subject.cost, 0)
         if affordable < QUADRATURE_EVALUATIONS[dim] / 2:
             raise UnavailableError(
                 f"It needs about {QUADRATURE_EVALUATIONS[dim]:,} evaluations, and a budget of "

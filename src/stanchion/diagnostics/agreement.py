@@ -136,8 +136,10 @@ class Difference(NamedTuple):
 def difference(first: Side, second: Side) -> Difference:
     both = np.array([first.quantiles, second.quantiles])
     margin = np.max(both[:, 3] - both[:, 1]) / 2
-    if np.ptp(both) <= ROUNDING * np.abs(both).max():  # Nearly all the mass is on one value.
-        margin = max(np.ptp(np.r_[first.knots, second.knots]), 1e-6 * np.abs(both).max()) or 1.0
+    if np.ptp(both) <= (rounding := ROUNDING * np.abs(both).max()):  # Nearly all the mass is on one value.
+        margin = max(np.ptp(np.r_[first.knots, second.knots]), rounding) or 1.0
+        if first.constant and second.constant:
+            return Difference(np.zeros(len(STATISTICS)), np.full(len(STATISTICS), EXACT_SIZE), np.zeros(3))
     low, high = both.min() - margin, both.max() + margin
     cuts, width = second.quantiles[1:4], high - low
     knots = np.clip(np.r_[np.linspace(low, high, 2 * KNOTS), first.knots, second.knots, cuts], low, high)

@@ -31,6 +31,8 @@ EVALUATIONS_PER_CHAIN = 60_000
 SEARCH_SHARE = 0.3
 START_WIDTH = 1.5
 RUNAWAY = 1e80
+# Beyond this, a parameter whose draws differ only in their last digits has met the grain of floating point.
+GRAINY, GRAIN = 1e15, 1e-13
 
 
 def sample_density(
@@ -176,9 +178,12 @@ def _shape_must_exist() -> Iterator[None]:
 def _require_no_runaway(run: Run) -> None:
     """Floating point makes every density proper, so chains could settle at its edge and seem to converge."""
     for name, values in run.draws.items():
-        if np.any(np.mean(np.abs(values[:, -100:]) > RUNAWAY, axis=(0, 1)) > 0.1):
+        sizes = np.abs(values[:, -100:])
+        least = sizes.min(axis=(0, 1))
+        grainy = (least > GRAINY) & (sizes.max(axis=(0, 1)) <= least * (1 + GRAIN)) & (run.length > 10)
+        if np.any(grainy | (np.mean(sizes > RUNAWAY, axis=(0, 1)) > 0.1)):
             raise ComputationError(
-                f"{name} ran off beyond {RUNAWAY:g}, so the density may be improper. Give it a proper prior."
+                f"{name} ran off to {sizes.max():.0e}, so the density may be improper. Give it a proper prior."
             )
 
 
