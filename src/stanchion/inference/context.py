@@ -39,7 +39,7 @@ def context_of(program: Program, data: Data) -> Context:
                 "prior, and no data bear on it.",
                 f"Give {name} a prior, or remove it.",
             )
-            for name in unused_parameters(program)
+            for name in unused_parameters(program, program.constants(data.values))
         ],
     )
 

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 from stanchion.core.errors import ProgramError
 from stanchion.program.program import PARAMETERS, TARGET, Program
@@ -20,16 +22,7 @@ OLD_SPELLINGS = (
     (r"\bcov_exp_quad\b", "gp_exp_quad_cov"),
     (r"\b(real|int)\s*\[(\s*,?\s*)\]", r"array[\2] \1"),
 )  # fmt: skip
-POSITIVE = {
-    "lognormal",
-    "gamma",
-    "inv_gamma",
-    "exponential",
-    "chi_square",
-    "inv_chi_square",
-    "weibull",
-    "rayleigh",
-}
+POSITIVE = {"lognormal", "gamma", "inv_gamma", "exponential", "chi_square", "inv_chi_square", "weibull", "rayleigh"}
 
 
 def compile_error(source: Source, message: str) -> ProgramError:
@@ -78,7 +71,7 @@ def missing_bounds(program: Program) -> list[str]:
     return hints
 
 
-def unused_parameters(program: Program) -> list[str]:
+def unused_parameters(program: Program, constants: Mapping[str, Any]) -> list[str]:
     """Parameters with an unbounded range that the model never mentions."""
     used = program.ancestors([TARGET])
     open_kinds = ("real", "vector", "row_vector", "matrix", "ordered", "positive_ordered", "cov_matrix")
@@ -86,6 +79,7 @@ def unused_parameters(program: Program) -> list[str]:
         name
         for name in program.names(PARAMETERS)
         if name not in used
+        and 0 not in program.shape(name, constants)
         and program.variables[name].type.kind in open_kinds
         and not {"lower", "upper"} <= program.variables[name].type.bounds.keys()
     ]
@@ -94,8 +88,9 @@ def unused_parameters(program: Program) -> list[str]:
 def start_failure(program: Program, reason: str) -> str:
     """Explain why no chain could start, with one reason."""
     if "improper" in reason:
-        names = ", ".join(unused_parameters(program) or program.names(PARAMETERS))
+        names = ", ".join(unused_parameters(program, {}) or program.names(PARAMETERS))
         return f"The posterior may be improper: the density is flat in {names}. Give each a prior."
-    hints = missing_bounds(program)
+    has_other_cause = re.search(r"must|not a valid|out of", reason) and "Random variable" not in reason
+    hints = [] if has_other_cause else missing_bounds(program)
     cause = hints[0] if hints else located(program.source, reason)
     return f"No starting point with a finite log density and gradient was found. {cause}"

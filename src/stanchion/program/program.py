@@ -83,12 +83,14 @@ class Program:
         return {key for statement in last_in_scope.values() for key in self.read_by(statement, tokens)}
 
     def read_by(self, statement: Statement, tokens: Expression) -> set[str]:
-        """The keys of what these tokens of a statement read. The size of a data variable is not its value."""
-        return {
-            self.key(statement, token)
-            for position, token in enumerate(tokens)
-            if token[0].isalpha() and not (is_measured(tokens, position) and self.is_in(token, DATA))
-        }
+        """The keys of what these tokens of a statement read. To measure a data variable is to read its sizes."""
+        names = set()
+        for position, token in enumerate(tokens):
+            if is_measured(tokens, position) and self.is_in(token, DATA):
+                names.update(*self.variables[token].type.sizes)
+            else:
+                names.add(token)
+        return {self.key(statement, name) for name in names if name[0].isalpha()}
 
     def assigned(self, statement: Statement) -> set[str]:
         """The keys of what a statement gives a value to."""

@@ -102,13 +102,16 @@ def copying_transformed(program: Program) -> Program:
         f"{_type_text(program.variables[name].type)} {COPY_PREFIX}{name} = {name};"
         for name in program.names(TRANSFORMED_PARAMETERS)
     )
-    if not copies:
-        return program
+    return also_generating(program, copies) if copies else program
+
+
+def also_generating(program: Program, declarations: str) -> Program:
+    """With these declarations after its own generated quantities."""
     if GENERATED in program.blocks:
         end = program.blocks[GENERATED][1] - 1
-        return edited(program, [((end, end), copies)])
-    end = max(end for _, end in program.blocks.values())
-    return edited(program, [((end, end), f" {GENERATED} {{ {copies} }}")])
+        return edited(program, [((end, end), declarations)])
+    end = max((end for _, end in program.blocks.values()), default=0)
+    return edited(program, [((end, end), f" {GENERATED} {{ {declarations} }} ")])
 
 
 def _type_text(declared: Type) -> str:

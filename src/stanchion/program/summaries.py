@@ -136,6 +136,7 @@ class _Finder:
     def summaries(self, statement: Statement) -> Iterator[Summary]:
         if statement.block not in (DATA, PARAMETERS):
             yield from self._calls(statement)
+            yield from self._products(statement)
             yield from self._origins_and_scales(statement)
             yield from self._totals(statement)
 
@@ -148,6 +149,14 @@ class _Finder:
                     yield self._summary(statement, call, function, keys)
             elif _reduces(function, arguments, REDUCTIONS) and self._spanned(statement, inside):
                 yield self._summary(statement, call, function, self.program.read_by(statement, inside))
+
+    def _products(self, statement: Statement) -> Iterator[Summary]:
+        """X' * x adds over rows."""
+        tokens = statement.tokens
+        for position, token in enumerate(tokens):
+            key = self.program.key(statement, token) if tokens[position + 1 : position + 3] == ("'", "*") else None
+            if key in self.affected and self._row_axis(key) == 0:
+                yield self._summary(statement, (token, "'", "*", "..."), "product", {key})
 
     def _origins_and_scales(self, statement: Statement) -> Iterator[Summary]:
         tokens, indexing = statement.tokens, 0

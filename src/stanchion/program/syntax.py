@@ -241,9 +241,12 @@ def _type(tokens: Expression, depth: int) -> tuple[Type | None, Expression]:
         return None, tokens
     kind, rest = rest[0], rest[1:]
     if kind == "tuple":
-        parts, rest = take_list(rest)
-        members = tuple(member for part in parts if (member := _type(part, depth + 1)[0]))
-        return Type(kind, tuple(array_sizes), len(array_sizes), members=members), rest
+        inside, members = bracketed(rest, 0), []
+        rest = rest[len(inside) + 2 :]
+        while inside:  # Not cut at commas, which also part the bounds of a member.
+            member, inside = _type(inside, depth + 1)
+            members, inside = ([*members, member], inside[1:]) if member else (members, ())
+        return Type(kind, tuple(array_sizes), len(array_sizes), members=tuple(members)), rest
     bounds = {}
     if rest[:1] == ("<",):
         inside = split(rest[1:], ">")[0]  # A comparison in a bound must be in brackets.

@@ -134,7 +134,7 @@ def _refuse_out_of_bounds(name: str, array: Array, declared: Type, known: Mappin
         if (wrong := beyond(array, bound)).any():
             text, there = spelled(declared.bounds[side]), np.broadcast_to(bound, array.shape).flat[wrong.argmax()]
             shown = f"{side}={text}" + ("" if text == str(there) else f" ({there})")
-            from_zero = declared.kind == "int" and shown == "lower=1" and array.min() == 0
+            from_zero = declared.kind == "int" and shown == "lower=1" and array.ndim and array.min() == 0
             _refuse(name, array, wrong, f"beyond its bound {shown}" + "; Stan counts from 1" * bool(from_zero))
 
 
