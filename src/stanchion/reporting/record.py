@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stanchion.core.arrays import Array, element_names
-from stanchion.core.errors import unknown_name
+from stanchion.core.errors import InputError, unknown_name
 from stanchion.inference.job import Job
 from stanchion.inference.result import Result
 from stanchion.program.labels import Labels
@@ -86,7 +86,9 @@ def _installed_versions() -> dict[str, str]:
 def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> dict[str, Array]:
     """Whole variables ("theta") and single elements ("theta[2]" or "theta[AITKIN]"), each as (chain, draw, ...)."""
     chosen: dict[str, Array] = {}
-    for name in [names] if isinstance(names, str) else names:
+    if not (wanted := [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)):
+        raise InputError("There is nothing to show: name at least one variable.")
+    for name in wanted:
         base = str(name).partition("[")[0]
         if parts := [part for part in draws if name in (part, owner(part))]:
             chosen |= {part: draws[part] for part in parts}

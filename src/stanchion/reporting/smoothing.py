@@ -73,6 +73,7 @@ def density_at(piece: Array, x: Array) -> Array:
     before, after = np.maximum(ranks - reach, 0), np.minimum(ranks + reach, len(distinct) - 1)
     log_pilot = np.log((after - before) / len(distinct) / np.maximum(distinct[after] - distinct[before], 1e-100))
     scale = np.exp(-(log_pilot + log_pilot.mean()) / 2) / math.sqrt(2 * math.pi * math.e)
+    scale = np.minimum(scale, 0.35 * np.exp(-log_pilot))  # A spike on a broad peak keeps its own width.
     widths = np.sqrt((1.4 * scale * len(distinct) ** -0.2) ** 2 + scatter)
     signs = [1.0, _reflection(distinct, reach), _reflection(distinct[::-1], reach)]
     heights, area, erf = np.zeros(len(x)), 0.0, np.vectorize(math.erf)
@@ -107,7 +108,7 @@ def density(parts: list[Array]) -> tuple[Array, Array]:
 def histogram(parts: list[Array], bins: int | None = None) -> tuple[Array, Array]:
     """Heights of unit area, and bin edges, with `bins` in each piece. Whole numbers get whole-number bins."""
     ordered, edges = np.concatenate(parts), []
-    whole = bool((ordered % 1 == 0).all())
+    whole = bool((ordered % 1 == 0).all()) and max(-ordered[0], ordered[-1]) < 2**50
     for piece in parts:
         low, high = extent(piece)
         count = bins or int(np.clip(2.5 * len(piece) ** (1 / 3), 5, 100))

@@ -4,6 +4,7 @@ ArviZ's groups hold the draws. The group "stanchion" holds a JSON manifest with 
 which it points. Reading builds plain values from these and runs nothing.
 """
 
+import io
 import json
 import zlib
 from collections.abc import Mapping
@@ -58,7 +59,7 @@ def save(record: Record, path: PathLike) -> None:
             own[name] = ([f"{name}_{axis}" for axis in range(stored.ndim)], stored)
             known[id(value)] = f"{OWN_GROUP}/{name}"
         return {
-            ARRAY: known.get(id(value)),
+            ARRAY: known[id(value)] if value.size else None,
             "shape": value.shape,
             "type": value.dtype.name,
             "crc32": _checksum(value),
@@ -69,9 +70,9 @@ def save(record: Record, path: PathLike) -> None:
     tree[OWN_GROUP] = xr.Dataset(own)
     tree.attrs[VERSION_ATTRIBUTE] = FORMAT_VERSION
     # HDF5 does not recover cleanly from a full disk, so it writes to memory.
-    content = tree.to_netcdf(engine="h5netcdf")
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(content.getvalue())  # A view, caught in a traceback, can crash the garbage collector.
 
 
 def _checksum(array: Array) -> int:

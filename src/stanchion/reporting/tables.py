@@ -99,6 +99,10 @@ def summarise(columns: Columns, result: Result | None, probability: float) -> Su
 def summary_of(record: Record, names: Names, probability: float) -> Summary:
     result = record.result
     chosen = record.selected(names)
+    if result.modes and not chosen.keys() <= result.run.draws.keys():
+        # R-hat within each mode is measured on whole variables.
+        whole = [name if name in result.run.draws else name.partition("[")[0] for name in chosen]
+        return Summary(summary_of(record, whole, probability).loc[columns_of(chosen, record.labels).names])
     reusable = list(chosen) == list(result.columns.spans)
     return summarise(result.columns if reusable else columns_of(chosen, record.labels), result, probability)
 

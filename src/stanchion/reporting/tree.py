@@ -25,12 +25,16 @@ def placements(record: Record) -> dict[str, tuple[str, str]]:
             place = ("posterior_predictive", _free(roles.replicates[name]))
             places[name] = (place[0], name) if place in places.values() else place
         else:
-            places[name] = ("posterior", _free(name))
+            exported = _free(name)
+            while exported != name and (exported in run.draws or ("posterior", exported) in places.values()):
+                exported += "_"
+            places[name] = ("posterior", exported)
     return places
 
 
 def _free(name: str) -> str:
-    return f"{name}_" if name in SAMPLE_DIMS else name
+    """A name that netCDF and ArviZ leave free."""
+    return f"{name}_" if name in SAMPLE_DIMS else name.replace("/", "_")
 
 
 def dataset(

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.core.run import Run
+from stanchion.diagnostics.convergence import ess_mean
 from stanchion.inference.result import Result
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
@@ -18,12 +19,13 @@ from stanchion.reporting.plots.elements import Element
 from stanchion.reporting.plots.layout import GREY, Style, by_arviz, label, say, series_colours, tidy
 
 DIVERGENT = "#C00000"
-TRACE_POINTS, SCATTER_POINTS, RANKED_DRAWS = 2000, 4000, 2000
+TRACE_POINTS, SCATTER_POINTS = 8000, 4000
+RANKED_DRAWS, RANK_GROUPS = (25, 1000), 4
 
 
-def _outline(values: Array) -> Array:
+def _outline(values: Array, points: int) -> Array:
     """Positions that trace the same picture as all draws: the least and greatest of each short stretch."""
-    stretch = 2 * len(values) // TRACE_POINTS
+    stretch = 2 * len(values) // points
     if stretch < 3:
         return np.arange(len(values))
     starts = np.arange(0, len(values), stretch)
@@ -43,7 +45,7 @@ def draw_trace(axes: Axes, element: Element, result: Result, warmup: bool) -> No
             values = np.concatenate([element.of(run.warmup_draws), values], axis=1)
             axes.axvspan(-warm + 0.5, 0.5, color="#e8e8e8", linewidth=0, label="warm-up")
         for chain, (path, colour) in enumerate(zip(values, series_colours(run.chains), strict=True), 1):
-            shown = _outline(path)
+            shown = _outline(path, max(100, TRACE_POINTS // run.chains))
             name = f"chain {chain}" if run.chains <= len(COLOURS) else None
             axes.plot(shown + 1 - warm, path[shown], color=colour, linewidth=0.6, alpha=0.75, label=name)
         if "diverging" in run.stats and (divergent := np.nonzero(run.stats["diverging"])[1]).size:
@@ -73,14 +75,21 @@ def _can_compare(axes: Axes, values: Array) -> bool:
 
 
 def draw_rank(axes: Axes, values: Array) -> None:
+    """One chain is compared with its second half. Many are dealt into groups, or the test would take minutes."""
     if _can_compare(axes, values):
         if len(values) == 1:
             values = values[:, : values.shape[1] // 2 * 2].reshape(2, -1)
             axes.plot([], [], color=COLOURS[1], label="its second half")
-        values = values[:, :: -(-values.shape[1] // RANKED_DRAWS)]
         # Tied draws share a rank, which would make even perfect chains of a discrete variable look uneven.
         order = np.lexsort((np.random.default_rng(0).random(values.size), values.ravel()))
-        ranks = order.argsort().reshape(values.shape).astype(float)
+        ranks: Array = order.argsort().reshape(values.shape).astype(float)
+        # The test assumes independent draws. ArviZ's own thinning counts disagreement as dependence, and hides it.
+        memory = np.nan_to_num(ranks.size / ess_mean(ranks - ranks.mean(axis=1, keepdims=True)), nan=1)
+        ranks = ranks[:, :: max(1, min(round(float(1.3 * memory)), ranks.shape[1] // RANKED_DRAWS[0]))]
+        if len(ranks) > len(COLOURS):
+            axes.plot([], [], " ", label=f"{len(ranks)} chains in {RANK_GROUPS} groups")
+            ranks = ranks.ravel()[: ranks.size // RANK_GROUPS * RANK_GROUPS].reshape(RANK_GROUPS, -1)
+        ranks = ranks[:, :: -(-ranks.shape[1] // RANKED_DRAWS[1])]
         text = {"size": 8, "color": GREY}
         by_arviz("plot_rank", axes, ranks, visuals={"title": False, "xlabel": text})
 

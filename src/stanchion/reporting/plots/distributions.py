@@ -15,7 +15,7 @@ from stanchion.core.figures import COLOURS
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.layout import GREY, say
 
-CURVE_STYLES = (("#000000", "--"), (COLOURS[3], ":"))
+CURVE_STYLES = (("#000000", "--"), (COLOURS[3], ":"), (COLOURS[5], ":"), (GREY, "--"))
 CURVE_LEVELS = np.linspace(0.001, 0.999, 150)
 
 

@@ -2,21 +2,19 @@
 
 import math
 from itertools import islice
-from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS
 from stanchion.reporting.plots.elements import Element, elements_of
 from stanchion.reporting.record import Record, width
-from stanchion.reporting.tables import intervals, modes_of, summary_of
+from stanchion.reporting.tables import intervals, modes_of, rounded, summary_of
 
 if TYPE_CHECKING:
     from stanchion.reporting.check_view import CheckView
 
-MOST_ROWS, MOST_MODE_COLUMNS = 1000, 12
+MOST_ROWS, MOST_MODE_COLUMNS = 2000, 12
 PROBABILITY = 0.9
 CHECKED = {
     "agree": ("good", "Independent methods agree with this fit."),
@@ -50,6 +48,7 @@ def verdict(record: Record, check: "CheckView | None") -> Verdict:
     if findings:
         if tone != "bad":  # Agreement at a coarse resolution must not outrank a failed diagnosis.
             tone, title = "bad", "Do not rely on this fit yet: it failed the sampler's checks."
+        reasons = [reason for reason in reasons if findings[0].evidence not in reason]
         reasons.insert(len(reasons) if check and check.verdict == "disagree" else 0, str(findings[0]))
     elif not check:
         reasons.append("No independent method has been run against it; a cross-check would do that.")
@@ -88,22 +87,23 @@ def _bars(record: Record, elements: list[Element]) -> list[list[tuple[float, flo
     return bars if any(bars) else None
 
 
-def _number(value: Any) -> str:
-    if isinstance(value, bool | np.bool_) or not isinstance(value, Real):
-        return "-" if pd.isna(value) else str(value)
-    return "-" if math.isnan(value) else f"{value:.5g}"
-
-
 def comparison(check: "CheckView") -> Table:
-    """The cross-check's table, with the disputed elements first."""
-    disputed = set(check.flagged)
-    table = check.table.iloc[np.argsort(~check.table.index.get_level_values(0).isin(disputed), kind="stable")]
-    shown = table.iloc[:MOST_ROWS]
-    rows = [
-        ([str(part) for part in key], [_number(cell) for cell in cells], key[0] in disputed)
-        for key, *cells in shown.itertuples()
-    ]
-    return Table([""] * table.index.nlevels + [str(name) for name in table.columns], rows, len(table) - len(shown))
+    """The cross-check's table, with the disputed elements first and the statistics that differ marked."""
+    table = check.table.iloc[np.argsort(~check.table.index.get_level_values(0).isin(check.flagged), kind="stable")]
+    columns = [name for name in table.columns if name != "differs"]
+    spreads = {element: sd for (element, statistic), sd in table[columns[0]].items() if statistic == "sd"}
+
+    def cell(column: str, value: float, element: str) -> str:
+        if math.isnan(value):
+            return "-"
+        return f"{value:+z.1f}" if column.endswith("(MCSE)") else rounded(value, spreads[element] / 3)
+
+    rows = []
+    for (element, statistic), *values, differs in table[[*columns, "differs"]].iloc[:MOST_ROWS].itertuples():
+        rows.append(
+            ([element, statistic], [cell(*pair, element) for pair in zip(columns, values, strict=True)], differs)
+        )
+    return Table(["", "", *columns], rows, len(table) - len(rows))
 
 
 def health(record: Record) -> dict[str, str]:
@@ -128,7 +128,7 @@ def modes(record: Record) -> Table | None:
     table = modes_of(record)
     shown = table.iloc[:, : 2 + MOST_MODE_COLUMNS]
     rows = [
-        ([str(mode)], [f"{weight:.3f}", f"{error:.2g}", *map(_number, place)], False)
+        ([str(mode)], [f"{weight:.3f}", f"{error:.2g}", *(f"{x:.5g}" for x in place)], False)
         for mode, weight, error, *place in shown.itertuples()
     ]
     return Table(["mode", "weight", "error of weight", *shown.columns[2:]], rows, table.shape[1] - shown.shape[1])
