@@ -138,6 +138,7 @@ def ranks(runs: int) -> bool:
         found = rng.binomial(DRAWS, stats.norm.cdf(truths))
         rates.append(np.mean([uniformity(one).p_values.min() < FALSE_ALARMS for one in found]))
         print(f"| {name} | {rates[-1]:.1%} of {len(found):,} |", flush=True)
+    print()
     return rates[0] <= 0.01 + 2 * np.sqrt(0.01 / (10 * runs)) and min(rates[1:]) >= 0.9
 
 
