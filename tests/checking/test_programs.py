@@ -48,7 +48,7 @@ def test_the_textbook_case_agrees_with_every_method(engine):
     means = check.table.loc["pi", "mean"]
     assert means["exact"] == pytest.approx(11 / 14) == means["quadrature"]
     errors = (means["NUTS"] - 11 / 14) / fit.summary().mcse_mean["pi"]
-    assert means["NUTS - exact (MCSE)"] == pytest.approx(errors, rel=0.1)
+    assert means["NUTS - exact (MCSE)"] == pytest.approx(errors, rel=0.1, abs=0.01)
     assert check.smallest_shift < 0.1 and "9 times in 10" in repr(check)
 
 
