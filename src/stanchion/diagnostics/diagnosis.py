@@ -58,15 +58,16 @@ def diagnose(run: Run, columns: Columns, context: Context, smallest_ess: float =
         *mixing.disagreement(columns, measured.r_hat),
         *mixing.slow_mixing(columns, measured, smallest_ess),
     ]
-    slow = np.fmin(measured.ess_bulk, measured.ess_tail) < min(smallest_ess, len(columns.pooled) / 20)
+    slow = np.fmin(measured.ess_bulk, measured.ess_tail) < min(mixing.SMALLEST_ESS, len(columns.pooled) / 20)
     mixes_badly = bool(slow[:width].any())
     free = [name for name in run.parameters if name not in context.tied]
     findings += [
         *unmixed,
         *mixing.stuck(columns, width),
-        *shape.heavy_tails(columns, width),
         *shape.ridge(columns, free, context.prior_scales, mixes_badly),
     ]
+    for index, finding in shape.heavy_tails(columns, width):
+        (findings if index > shape.MEANLESS_TAIL_INDEX else notes).append(finding)
     diverging = run.stats.get("diverging")
     if unmixed or (diverging is not None and diverging.any()):
         findings += shape.runaway(columns, width, context.magnitude, measured.r_hat)

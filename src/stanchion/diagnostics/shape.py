@@ -9,7 +9,8 @@ from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.convergence import normal_scores
 from stanchion.diagnostics.findings import Finding
 
-HEAVY_TAIL_INDEX = 0.7
+# A tail index of 1/2 or more leaves no variance, and of 1 or more no mean. Estimates run a little low.
+HEAVY_TAIL_INDEX, MEANLESS_TAIL_INDEX = 0.45, 0.72
 SMALLEST_SAMPLE = 400
 RIDGE_CORRELATION = 0.99
 RIDGE_COLUMNS = 500
@@ -35,29 +36,30 @@ def not_a_number(draws: Mapping[str, Array]) -> Iterator[Finding]:
         )
 
 
-def heavy_tails(columns: Columns, width: int) -> Iterator[Finding]:
-    """A parameter whose few farthest draws carry its variance, with Hill's tail index near Cauchy's 1."""
+def heavy_tails(columns: Columns, width: int) -> Iterator[tuple[float, Finding]]:
+    """Parameters whose few farthest draws carry their variance, each with Hill's estimate of its tail index."""
     pooled = columns.pooled[:, :width]
     if len(pooled) < SMALLEST_SAMPLE:
         return
     with np.errstate(all="ignore"):
         squares = np.square(pooled - pooled.mean(axis=0))
         suspects = np.flatnonzero(squares.max(axis=0) > 0.01 * squares.sum(axis=0))
-        for column in suspects:
-            distances = np.sort(np.abs(pooled[:, column] - np.median(pooled[:, column])))
-            tail = distances[-len(pooled) // 20 :]
+    found = []
+    for column in suspects[:RIDGE_COLUMNS]:
+        distances = np.sort(np.abs(pooled[:, column] - np.median(pooled[:, column])))
+        tail = distances[-len(pooled) // 20 :]
+        with np.errstate(all="ignore"):
             index = np.log(tail[1:] / tail[0]).mean()
             share = np.square(distances[-len(pooled) // 100 :]).sum() / np.square(distances).sum()
-            if HEAVY_TAIL_INDEX < index < np.inf and share > 0.75:
-                name = columns.names[column]
-                yield Finding(
-                    "heavy_tails",
-                    name,
-                    f"{name} has heavy tails (tail index {index:.2f}; 1% of the draws hold {share:.0%} of the "
-                    "variance), so its mean, sd and MCSE cannot be trusted.",
-                    "Report quantiles or its logarithm, or give it a prior with lighter tails.",
-                )
-                return
+        if HEAVY_TAIL_INDEX < index < np.inf and share > 0.4:
+            found.append((float(index), share, columns.names[column]))
+    for index, share, name in sorted(found)[-1:]:
+        evidence = (
+            f"{name} has heavy tails (tail index {index:.2f}; 1% of the draws hold {share:.0%} of the variance), "
+            f"so its {'mean, ' * (index > MEANLESS_TAIL_INDEX)}sd and MCSE cannot be trusted."
+        )
+        advice = "Report quantiles or its logarithm, or give it a prior with lighter tails."
+        yield index, Finding("heavy_tails", name, evidence, advice)
 
 
 def ridge(columns: Columns, free: list[str], prior_scales: Mapping[str, float], mixes_badly: bool) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError
 from stanchion.core.run import Run
+from stanchion.engines.ascent import Known
 from stanchion.program.data import Data
 from stanchion.program.layout import Layout
 from stanchion.program.program import PARAMETERS, Program
@@ -92,8 +93,8 @@ class StanDensity(Density, Protocol):
     def gradient(self, points: Array) -> tuple[Array, Array]:
         """Log densities (n,) and gradients (n, dim). A rejected point gives -inf and NaN."""
 
-    def maximise(self, starts: Array, iterations: int) -> Array:
-        """Where Stan's L-BFGS stops from each start, whether or not it has converged."""
+    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
+        """Where a quasi-Newton ascent stops from each start, converged or not. It may drop `known` ones."""
 
     def unconstrain(self, values: Mapping[str, Any]) -> Array:
         """The point for these parameter values. Any that are left out are drawn."""

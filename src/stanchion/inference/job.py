@@ -1,11 +1,12 @@
 """A whole job, from a program and its data to a result: survey, sample, diagnose and repair."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from stanchion.core.errors import ProgramError
+from stanchion.core.errors import ComputationError, InputError, ProgramError, UnsupportedError, unknown_name
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
@@ -15,6 +16,7 @@ from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.protocol import Engine
 from stanchion.engines.selection import choose_engine, open_density, open_engine
 from stanchion.inference.context import context_of
+from stanchion.inference.first_run import first_run
 from stanchion.inference.repair import Repair, reach_ess
 from stanchion.inference.request import Request
 from stanchion.inference.result import Result
@@ -52,7 +54,7 @@ class Job:
         require_room_for_draws(request.chains, request.plan(0).draws, width)
         with self.opened(monitor) as engine:
             sampler = Sampler(engine, request, monitor)
-            result = sampler.surveyed() if request.survey else sampler.plain()
+            result = first_run(sampler)
             may_repair = request.survey and (request.draws is None or request.warmup is None)
             if may_repair and (rescaled := self._non_centred(request, monitor, result)):
                 return self.tidied(rescaled)
@@ -67,22 +69,23 @@ class Job:
             return None
         try:
             check_syntax(program)
-        except ProgramError:
-            return None
-        with self.opened(monitor, effects) as engine:
-            sampler = Sampler(engine, request, monitor, centred.unused_chain)
-            result = sampler.surveyed()
-            if result.smallest_ess < centred.smallest_ess:  # Strong data can make the centred form the better one.
-                return None
-            step = (
-                f"{funnels[0].evidence} Sampled {', '.join(effects)} non-centred, which leaves the posterior as it is."
-            )
-            evidence = Diagnosis(result.evidence.findings, (*result.evidence.notes, *funnels))
-            return _finished(sampler, result.updated(repairs=(step,), evidence=evidence, non_centred=effects))
+            with self.opened(monitor, effects) as engine:
+                sampler = Sampler(engine, request, monitor, centred.unused_chain)
+                result = first_run(sampler)
+                if result.smallest_ess < centred.smallest_ess:  # Strong data can make the centred form the better.
+                    return None
+                step = f"{funnels[0].evidence} Sampled {', '.join(effects)} non-centred: the same posterior."
+                evidence = Diagnosis(result.evidence.findings, (*result.evidence.notes, *funnels))
+                return _finished(sampler, result.updated(repairs=(step,), evidence=evidence, non_centred=effects))
+        except (ProgramError, InputError, UnsupportedError, ComputationError):
+            return None  # The offset or multiplier does not fit the effect's type or size.
 
     def metropolis(self, options: Mapping[str, Any]) -> Result:
         from stanchion.samplers import sample_density
 
+        allowed = inspect.signature(sample_density).parameters.keys() - {"density", "magnitudes", "starts"}
+        for option in options.keys() - allowed:
+            raise unknown_name("option", option, sorted(allowed))
         magnitudes = scales_of(self.program, self.data).magnitudes
         run = sample_density(
             open_density(self.program, self.data, self.seed), seed=self.seed, magnitudes=magnitudes, **options

@@ -50,7 +50,7 @@ def approximate(job: Job, draws: int) -> Approximation:
         if not 0 < density.dim <= LARGEST_DIMENSION:
             raise InputError(f"Laplace's approximation takes 1 to {LARGEST_DIMENSION} parameters, not {density.dim}.")
         found = survey(Terrain(density, scales_of(job.program, job.data), rng))
-        if not found.peaks or found.unbounded:
+        if not found.peaks or len(found.strays):
             raise ComputationError("The density has no finite maximum to approximate around. Use sample instead.")
         normals = rng.standard_normal((draws, density.dim))
         masses = np.exp([peak.log_mass - found.peaks[0].log_mass for peak in found.peaks])

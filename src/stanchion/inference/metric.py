@@ -10,13 +10,17 @@ import numpy as np
 from stanchion.core.arrays import Array
 
 LARGEST_DENSE = 500
+# Past this, rounding can leave a dense metric that is not positive definite.
+LARGEST_CONDITION = 1e14
 
 
 def diagonal_metric(draws: Array, gradients: Array, previous: Array) -> Array:
     """Both arguments are centred (n, dim). A coordinate that tells nothing keeps its previous variance."""
     with np.errstate(all="ignore"):
         variances = np.sqrt(np.square(draws).sum(axis=0) / np.square(gradients).sum(axis=0))
-    return np.where(np.isfinite(variances) & (variances > 0), variances, previous)
+    return np.where(
+        np.isfinite(variances) & (variances > 0), variances, previous if previous.ndim == 1 else np.diag(previous)
+    )
 
 
 def stretches(draws: Array, gradients: Array) -> tuple[Array, Array]:
@@ -47,7 +51,7 @@ def dense_pays(variances: Array, gradient_cost: float) -> bool:
 def estimate_metric(draws: Array, gradients: Array, previous: Array, gradient_cost: float) -> Array:
     """A (dim,) or (dim, dim) inverse metric, whichever should give more effective draws in a second."""
     count, dim = draws.shape
-    variances = diagonal_metric(draws, gradients, previous if previous.ndim == 1 else np.diag(previous))
+    variances = diagonal_metric(draws, gradients, previous)
     if dim == 1 or dim > LARGEST_DENSE or count < dim / 2:
         return variances
     scale = np.sqrt(variances)
@@ -56,19 +60,20 @@ def estimate_metric(draws: Array, gradients: Array, previous: Array, gradient_co
     except np.linalg.LinAlgError:
         return variances
     # Stretches within sampling noise are left out.
-    noise = 1.2 * np.sqrt(dim / count)
+    noise = 2 * np.sqrt(dim / count)
     logs = np.log(values)
     values = np.exp(np.where(np.abs(logs) > noise, logs, 0))
     if not dense_pays(values, gradient_cost):
         return variances
     root = scale[:, None] * vectors * np.sqrt(values)
-    return root @ root.T
+    return root @ root.T if values.max() < LARGEST_CONDITION * values.min() else variances
 
 
 def metric_of_covariance(covariance: Array, gradient_cost: float) -> Array:
     scale = np.sqrt(np.diag(covariance))
     values = np.maximum(np.linalg.eigvalsh(covariance / scale / scale[:, None]), 1e-15)
-    return covariance if dense_pays(values, gradient_cost) else scale**2
+    usable = values.max() < LARGEST_CONDITION * values.min()
+    return covariance if usable and dense_pays(values, gradient_cost) else scale**2
 
 
 def largest_change(old: Array, new: Array) -> float:

@@ -11,6 +11,8 @@ from stanchion.engines.protocol import StanDensity
 LARGEST_DIMENSION = 500
 # Newton's method has converged once it promises less gain in log density than this.
 NEGLIGIBLE_GAIN = 0.01
+NEWTON_STEPS = 25
+STEP_FRACTIONS = np.array([3, 1, 0.5, 0.15, 0.02, 1e-3])
 GAUSSIAN_PROBES = 16
 
 
@@ -47,9 +49,8 @@ class Peak:
 
 def peak_near(density: StanDensity, point: Array, tolerance: float = NEGLIGIBLE_GAIN) -> Peak | None:
     """Finish an optimisation with Newton's method, or return None if it is not heading for a maximum."""
-    steps = 1e-5 * np.maximum(np.abs(point) * 1e-2, 1)
-    root = np.diag(steps)
-    for _ in range(12 if density.dim <= 50 else 3):
+    root = np.diag(1e-5 * np.maximum(np.abs(point) * 1e-2, 1))
+    for _ in range(NEWTON_STEPS if density.dim <= 50 else 3):
         values, gradients = density.gradient(np.vstack([point, point + root.T]))
         if not np.isfinite(gradients).all():
             return None
@@ -58,31 +59,34 @@ def peak_near(density: StanDensity, point: Array, tolerance: float = NEGLIGIBLE_
         if (diagonal == 0).any():  # Beside a kink, or below the precision of the gradient.
             root = root * np.where(diagonal == 0, -30, 1)
             continue
-        if (wider := _widened(root, curvature)) is None:
-            return None
+        wider, concave = _widened(root, curvature)
         pull = gradients[0] @ wider
         gain = 0.0
-        if pull @ pull / 2 > tolerance:
-            trials = point + np.array([1, 0.5, 0.2, 0.03])[:, None] * (wider @ pull)
+        if not concave or pull @ pull / 2 > tolerance:
+            trials = point + STEP_FRACTIONS[:, None] * (wider @ pull)
             heights = density.log_density(trials)
             gain = heights.max() - values[0]
-        if gain < tolerance:
-            return _fitted(density, Peak(point, float(values[0]), wider))
+        if not gain >= (tolerance if concave else 1e-6) or not (concave or density.dim <= 50):
+            return _fitted(density, Peak(point, float(values[0]), wider)) if concave else None
         point, root = trials[heights.argmax()], wider * 1e-3
     return None
 
 
-def _widened(root: Array, curvature: Array) -> Array | None:
-    """The root of the covariance, from the Hessian measured along the columns of `root`, if there is one."""
-    diagonal = np.diag(curvature)
-    if not (diagonal > 0).all():
-        return None
-    scale = diagonal**-0.5
+def _widened(root: Array, curvature: Array) -> tuple[Array, bool]:
+    """The root of the covariance from the Hessian along the columns of `root`, and whether it is that of a maximum.
+
+    If not, the curvatures' magnitudes still give a step that leads uphill.
+    """
+    scale = np.abs(np.diag(curvature)) ** -0.5
+    scaled = (curvature + curvature.T) / 2 * scale * scale[:, None]
     try:
-        factor = np.linalg.cholesky((curvature + curvature.T) / 2 * scale * scale[:, None])
+        factor = np.linalg.cholesky(scaled)
+        if np.diag(factor).min() > 1e-7:
+            return (root * scale) @ np.linalg.inv(factor).T, True
     except np.linalg.LinAlgError:
-        return None
-    return (root * scale) @ np.linalg.inv(factor).T if np.diag(factor).min() > 1e-7 else None
+        pass
+    values, vectors = np.linalg.eigh(np.nan_to_num(scaled, posinf=0, neginf=0))
+    return (root * scale) @ vectors / np.sqrt(np.abs(values) + 1e-10), False
 
 
 def _fitted(density: StanDensity, peak: Peak) -> Peak | None:

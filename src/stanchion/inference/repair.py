@@ -12,7 +12,7 @@ from stanchion.inference.groups import separate_groups
 from stanchion.inference.peaks import with_mass
 from stanchion.inference.request import DEFAULT_DRAWS
 from stanchion.inference.result import Result
-from stanchion.inference.sampler import SETTLING, Sampler, succeeding
+from stanchion.inference.sampler import LARGEST_DENSE_ADAPTATION, SETTLING, Sampler, succeeding
 
 MOST_STEPS = 7
 MOST_DRAWS = 16 * DEFAULT_DRAWS
@@ -20,7 +20,6 @@ MOST_DRAWS = 16 * DEFAULT_DRAWS
 CHEAP_RUN_MULTIPLE, DEAR_RUN_MULTIPLE, CHEAP_GRADIENTS = 100, 3, 5_000_000
 CAREFUL_ACCEPTANCES = (0.95, 0.99)
 STAN_WARMUPS = (1000, 2000)
-LARGEST_DENSE_ADAPTATION = 30
 ROUGH = {"divergences", "funnel", "stuck"}
 UNMIXED = {"trend", "disagreement", "slow_mixing"}
 
@@ -131,9 +130,8 @@ class Repair:
             return None
         try:
             longer = self.sampler.extended(result, more)
-        except LimitError as error:
-            if "time limit" in str(error):
-                raise
+        except LimitError:  # There is no room for more draws, unless it was the time limit.
+            self.sampler.monitor.tick()
             return None
         step = f"R-hat was {r_hat:.3f} and ESS {result.smallest_ess:,.0f}. Continued to {longer.run.length:,} draws a chain."
         return _listing(longer, step)

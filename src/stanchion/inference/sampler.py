@@ -15,20 +15,18 @@ from stanchion.core.run import Run
 from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.engines.protocol import Engine, Plan, StanDensity
 from stanchion.inference.context import context_of, gradient_cost
-from stanchion.inference.groups import separate_groups
 from stanchion.inference.modes import assemble, weigh
-from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, with_mass
+from stanchion.inference.peaks import Peak
 from stanchion.inference.request import Request
 from stanchion.inference.result import JUDGED_WEIGHT, Result
-from stanchion.inference.starts import Terrain, scales_of
-from stanchion.inference.survey import MOST_PEAKS, Survey, survey
-from stanchion.inference.warmup import ChainNumbers, Tuning, Warmup
+from stanchion.inference.warmup import STEP_SEARCH, ChainNumbers, Tuning, Warmup
 from stanchion.program.layout import as_initial_values
 from stanchion.program.program import PARAMETERS
 
 PILOT_CHAINS = 4
 SETTLING = 10
-MOST_SCOUTS = 3
+# Stan's first windows are too short to estimate a larger dense metric.
+LARGEST_DENSE_ADAPTATION = 30
 
 
 class Sampler:
@@ -38,7 +36,8 @@ class Sampler:
         self.rng = np.random.default_rng([engine.seed, unused_chain])
         self.context = context_of(engine.program, engine.data)
         self.gradients = 0
-        self._no_density = ""
+        self.pilot_chains = max(request.chains, PILOT_CHAINS)
+        self.why_no_density = ""
 
     @cached_property
     def density(self) -> StanDensity | None:
@@ -46,7 +45,7 @@ class Sampler:
         try:
             density = self.engine.density() if self.engine.program.names(PARAMETERS) else None
         except UnsupportedError as error:
-            self._no_density = str(error).partition(": ")[2].partition(". CmdStan can")[0]
+            self.why_no_density = str(error).partition(": ")[2].partition(". CmdStan can")[0]
             return None
         return density if density and density.dim else None
 
@@ -59,100 +58,18 @@ class Sampler:
     def plain(self) -> Result:
         return self._result([self.run(self.request.plan(0))], [])
 
-    def surveyed(self) -> Result:
-        self.monitor.stage("Surveying")
-        if not (density := self.density):
-            evidence = f"No search for other modes was made: the survey cannot run ({self._no_density})."
-            notes = (Finding("search", None, evidence, "Try chains from widely different inits."),)
-            return self.plain().updated(evidence=Diagnosis(notes=notes if self._no_density else ()))
-        terrain = Terrain(density, scales_of(self.engine.program, self.engine.data), self.rng)
-        inits = self.request.inits
-        found = survey(terrain, None if inits is None else np.array([density.unconstrain(v) for v in inits[:8]]))
-        self.monitor.stage("Warming up")
-        if len(found.peaks) > 1:
-            result = self.at_peaks(found.peaks)
-        elif inits is not None:
-            result = self.plain()
-        elif found.peaks and not found.unbounded:
-            result = self.at_peaks(found.peaks)
-        else:
-            result = self._without_peak(terrain, found)
-        return self._recording(result, terrain, found)
-
-    def _recording(self, result: Result, terrain: Terrain, found: Survey) -> Result:
-        findings, notes = list(result.evidence.findings), []
-        if found.optima >= MOST_PEAKS and len(result.modes) > MOST_PEAKS // 2:
-            evidence = f"The survey stopped at {MOST_PEAKS} modes, and there are probably more."
-            findings.append(
-                Finding("missed_modes", None, evidence, "Remove the symmetry or periodicity that makes them.")
-            )
-        if not found.complete:
-            evidence = "The search for modes was cut short by the clock, so this seed may not repeat these draws."
-            notes.append(Finding("search", None, evidence, "The density is very slow far from its mode."))
-        search = {
-            "width": terrain.scales.width, "starts": found.starts, "optima": found.optima,
-            "finite_maximum": bool(found.peaks) and not found.unbounded, "complete": found.complete,
-        }  # fmt: skip
-        peak = result.modes[0].peak if result.modes else result.peak if search["finite_maximum"] else None
-        peak = peak or (found.peaks[0] if search["finite_maximum"] else None)
-        locations = result.locations if result.modes else self._locations([peak] if peak else [])
-        return result.updated(
-            search=search, peak=peak, locations=locations, evidence=Diagnosis(tuple(findings), tuple(notes))
-        )
-
-    def _without_peak(self, terrain: Terrain, found: Survey) -> Result:
-        """Warm up from Stan's usual starts, then look along lines through the typical set for other modes."""
-        density, chains = terrain.density, max(self.request.chains, PILOT_CHAINS)
-        candidates = np.vstack([self.rng.uniform(-2, 2, (chains, density.dim)), found.usable])
-        for _ in range(25):
-            usable = candidates[np.isfinite(density.gradient(candidates)[1]).all(axis=1)]
-            if len(usable) >= chains:
-                break
-            candidates = np.vstack([usable, self.rng.uniform(-2, 2, (chains, density.dim))])
-        if not len(usable):
-            return self.plain()  # Stan then says why it cannot start.
-        tuning = self.warmup.from_points(np.resize(usable, (chains, density.dim)))
-        peaks = self._scouted(terrain, tuning, found.peaks) if density.dim <= LARGEST_DIMENSION else []
-        if len(peaks) > 1:
-            return self.at_peaks(with_mass(peaks))
-        return self._result([self.run(self._plan(tuning))], [])
-
-    def _scouted(self, terrain: Terrain, tuning: Tuning, known: Sequence[Peak]) -> list[Peak]:
-        """Group the warm chains with scouts sent to every distant bump that is about as high."""
-        assert tuning.last
-        points, heights = tuning.last.points, tuning.last.statistic("lp")
-        spread = points.std(axis=1).mean(axis=0) + 1e-12
-        with np.errstate(all="ignore"):
-            bumps, levels = terrain.bumps(tuning.points[0], spread, 400)
-        bumps = np.vstack([*(peak.point for peak in known), bumps[levels > heights[0].min() - 15]])
-        bumps = bumps[(np.abs(bumps - points.mean(axis=(0, 1))) > 8 * spread).any(axis=1)]
-        # A valley on the way tells another mode from the neck of a funnel.
-        middles = terrain.density.log_density((bumps + tuning.points[0]) / 2)
-        for bump in bumps[middles < np.minimum(heights[0].min(), terrain.density.log_density(bumps)) - 3][:MOST_SCOUTS]:
-            if not (np.abs(bump - points.mean(axis=1)) < 4 * spread).all(axis=1).any():
-                scout = self.warmup.from_points(np.tile(bump, (2, 1))).last
-                assert scout
-                points, heights = (
-                    np.vstack([points, scout.points]),
-                    np.vstack([heights, scout.statistic("lp")]),
-                )
-        return separate_groups(points, heights)
-
     def at_peaks(self, peaks: Sequence[Peak]) -> Result:
-        chains = max(self.request.chains, PILOT_CHAINS)
-        plans = []
-        for peak in peaks:
-            if self.request.wants_stan_warmup:
-                plans.append(self._plan(self.warmup.unadapted(peak, chains)))
-            else:
-                plans.append(self._plan(self.warmup.around(peak, chains)))
-        return self.run_all(plans, peaks)
+        tune = self.warmup.unadapted if self.request.wants_stan_warmup else self.warmup.around
+        return self.run_all([self.plan(tune(peak, self.pilot_chains)) for peak in peaks], peaks)
 
-    def _plan(self, tuning: Tuning) -> Plan:
+    def plan(self, tuning: Tuning) -> Plan:
         template = replace(self.request.plan(0), inits=None)
-        if self.request.wants_stan_warmup:
-            return tuning.plan(template)
-        return tuning.plan(replace(template, warmup=SETTLING, adapt=False, target_accept=tuning.acceptance))
+        if not self.request.wants_stan_warmup:
+            return tuning.plan(replace(template, warmup=SETTLING, adapt=False, target_accept=tuning.acceptance))
+        metric = tuning.inverse_metric
+        if metric.ndim == 2 and len(metric) > LARGEST_DENSE_ADAPTATION and template.warmup > STEP_SEARCH:
+            tuning = replace(tuning, inverse_metric=np.diag(metric))
+        return tuning.plan(template)
 
     def run(self, plan: Plan) -> Run:
         self.monitor.stage("Sampling", plan.chains * plan.iterations)
@@ -197,10 +114,10 @@ class Sampler:
             base,
             run=assemble(kept, self.rng),
             modes=kept,
-            locations=self._locations([mode.peak for mode in kept]),
+            locations=self.locations([mode.peak for mode in kept]),
         )
 
-    def _locations(self, peaks: Sequence[Peak]) -> list[dict[str, Array]]:
+    def locations(self, peaks: Sequence[Peak]) -> list[dict[str, Array]]:
         density = self.density
         return [{n: x[0] for n, x in density.constrain(peak.point[None]).items()} for peak in peaks if density]
 

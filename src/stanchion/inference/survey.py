@@ -9,8 +9,8 @@ from stanchion.core.arrays import Array
 from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, peak_near, with_mass
 from stanchion.inference.starts import Terrain
 
-FIRST_ITERATIONS, FULL_ITERATIONS, LONG_ITERATIONS = 10, 150, 1000
-MOST_PEAKS = 32
+FIRST_ITERATIONS, FULL_ITERATIONS = 12, 120
+MOST_PEAKS, MOST_STRAYS = 32, 3
 # A clock may only abort. The survey gets the time of this many gradients, about that of the sampling itself.
 PATIENCE_GRADIENTS, PATIENCE_SECONDS = 40_000, 5.0
 ALONG_SEGMENT = np.array([0.03, 0.12, 0.3, 0.5, 0.75, 0.93])
@@ -23,7 +23,7 @@ class Survey:
     Attributes:
         peaks: The maxima that may hold mass, heaviest first.
         optima: How many distinct maxima were measured, those without mass included.
-        unbounded: The density rises above every maximum somewhere, as it does in the neck of a funnel.
+        strays: High places that are no maximum: the neck of a funnel, a ridge or a boundary.
         usable: Points at which the density is finite, best first.
         complete: The search was not cut short by the clock.
     """
@@ -31,7 +31,7 @@ class Survey:
     peaks: list[Peak]
     optima: int
     starts: int
-    unbounded: bool
+    strays: Array
     usable: Array
     complete: bool
 
@@ -63,19 +63,19 @@ def survey(terrain: Terrain, given_starts: Array | None = None) -> Survey:
         with np.errstate(all="ignore"):
             search = _Search(terrain)
             search.run(near[np.argsort(-heights)], given_starts)
+            strays = search.high_strays()
     finally:
         density.deadline = None
     peaks = with_mass(search.peaks)
-    unbounded = search.highest_stray > max((peak.log_density for peak in peaks), default=-np.inf) + 1
     complete = time.monotonic() < deadline
-    return Survey(peaks, len(search.peaks), search.starts, unbounded, search.usable, complete)
+    return Survey(peaks, len(search.peaks), search.starts, strays, search.usable, complete)
 
 
 class _Search:
     def __init__(self, terrain: Terrain) -> None:
         self.terrain, self.density, self.effort = terrain, terrain.density, effort_for(terrain)
         self.peaks: list[Peak] = []
-        self.highest_stray = -np.inf
+        self.strays: list[tuple[float, Array]] = []
         self.starts = 0
         self.usable = np.empty((0, self.density.dim))
 
@@ -100,6 +100,14 @@ class _Search:
             self._climb(np.vstack(wide))
             wide = []
 
+    def high_strays(self) -> Array:
+        """Where ascents ended without a maximum, about as high as the best one and not on its slope."""
+        highest = sorted(self.strays, key=lambda stray: -stray[0])[:MOST_STRAYS]
+        points = np.array([point for _, point in highest]).reshape(-1, self.density.dim)
+        heights = self.density.log_density(points)
+        kept = heights > max((peak.log_density for peak in self.peaks), default=-np.inf) - 10
+        return points[kept & ~self._known(points, heights)]
+
     def _finite(self, points: Array) -> tuple[Array, Array]:
         self.starts += len(points)
         heights = self.density.log_density(points)
@@ -114,15 +122,23 @@ class _Search:
         heights = self.density.log_density(points)
         order = np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]
         points, heights = points[order], heights[order]
-        fruitless, known = 0, 0
-        while len(points) and fruitless < self.effort.finished and len(self.peaks) < MOST_PEAKS:
-            for peak in self.peaks[known:]:
-                apart = ~self._on_slope(peak, points, heights)
-                points, heights = points[apart], heights[apart]
-            known = len(self.peaks)
-            self._finish(points[:2])
-            fruitless += 2 * (len(self.peaks) == known)
-            points, heights = points[2:], heights[2:]
+        while len(self.peaks) < MOST_PEAKS:
+            apart = ~self._known(points, heights)
+            points, heights, count = points[apart], heights[apart], len(self.peaks)
+            self._finish(points[: self.effort.finished])
+            points, heights = points[self.effort.finished :], heights[self.effort.finished :]
+            if len(self.peaks) == count:
+                break
+
+    def _known(self, points: Array, heights: Array) -> Array:
+        """Whether each point is on the slope of the known peak that is nearest to it."""
+        known = np.zeros(len(points), dtype=bool)
+        if self.peaks and len(points):
+            nearest = np.argmin([peak.distances(points) for peak in self.peaks], axis=0)
+            for number in np.unique(nearest):
+                rows = nearest == number
+                known[rows] = self._on_slope(self.peaks[number], points[rows], heights[rows])
+        return known
 
     def _on_slope(self, peak: Peak, points: Array, heights: Array) -> Array:
         """Whether the density rises all the way along the straight line from each point to the peak."""
@@ -136,22 +152,22 @@ class _Search:
 
     def _finish(self, starts: Array) -> None:
         density = self.density
-        ends = density.maximise(starts, FULL_ITERATIONS)
+        ends = density.maximise(starts, FULL_ITERATIONS, self._known)
         heights = density.log_density(ends)
+        failures, settled = 0, self._known(ends, heights)
         for row in np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]:
             point, height = ends[row], heights[row]
-            if any(peak.distances(point) < 1 for peak in self.peaks):
+            if settled[row] or failures >= MOST_STRAYS:
                 continue
             # No difference in width that is seen in practice makes up for this much height.
             if height < max((peak.log_density for peak in self.peaks), default=-np.inf) - 25 - 6 * density.dim:
                 continue
-            if not self.peaks and height < self.highest_stray + 1 and density.dim > 50:
+            if not self.peaks and self.strays and density.dim > 50:
                 continue
             peak = peak_near(density, point)
-            if not peak and density.dim <= 50:
-                point = density.maximise(point[None], LONG_ITERATIONS)[0]
-                peak = peak_near(density, point)
             if not peak:
-                self.highest_stray = max(self.highest_stray, height)
+                failures += 1
+                self.strays.append((height, point))
             elif not any(known.distances(peak.point) < 1 and peak.distances(known.point) < 9 for known in self.peaks):
                 self.peaks.append(peak)
+                settled |= self._known(ends, heights)

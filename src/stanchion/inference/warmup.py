@@ -19,10 +19,12 @@ OVERDISPERSION = 1.5
 # Stan adapts the step size and keeps the metric in a warm-up of under 20 iterations.
 STEP_SEARCH = 15
 MOST_SEARCHES = 12
-SEARCH_DEPTH = 6
-WINDOWS = (25, 50)
-STEP_CHECK = 30
-GAUSSIAN_ACCEPTANCE, USUAL_ACCEPTANCE, WARY_ACCEPTANCE = 0.73, 0.82, 0.92
+SEARCH_DEPTH = 5
+WINDOWS = (15, 35)
+STEP_CHECK, MOST_STEP_CHECKS = 20, 4
+GAUSSIAN_ACCEPTANCE, USUAL_ACCEPTANCE = 0.73, 0.8
+# Each sign of divergence in a pilot moves the target one place along these.
+WARY_ACCEPTANCES = (0.88, 0.94)
 # On a standard normal NUTS turns back after half a period, pi. At these steps 3, 7, 15 or 31 leapfrogs just
 # get there, and anything between two of them costs as much as the smaller and is rejected more often.
 THRIFTY_STEPS = np.array([1.03, 0.5, 0.235, 0.112])
@@ -109,11 +111,7 @@ class Warmup:
         tuning = replace(tuning, inverse_metric=self._metric(tuning, points))
         tuning, _ = self._pilot(tuning, STEP_SEARCH, search=True)
         for length in (STEP_CHECK, 2 * STEP_CHECK, 4 * STEP_CHECK):
-            tuning, trace = self._pilot(tuning, length)
-            tuning = replace(
-                tuning,
-                step_size=step_for(tuning.step_size, trace.statistic("acceptance_rate").mean(), acceptance),
-            )
+            tuning = _stepped(*self._pilot(tuning, length))
         return tuning
 
     def _pilot(self, tuning: Tuning, length: int, search: bool = False) -> tuple[Tuning, Trace]:
@@ -145,44 +143,50 @@ class Warmup:
         return float(below[0]) if below.size else longest
 
     def _adapt(self, tuning: Tuning) -> Tuning:
-        level = -np.inf
+        tuning = self._arrive(tuning)
+        traces: list[Trace] = []
+        for length in WINDOWS:
+            tuning, trace = self._pilot(tuning, length)
+            traces.append(trace)
+            metric = self._metric(tuning, np.hstack([trace.points for trace in traces]))
+            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
+        # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
+        for _ in range(MOST_STEP_CHECKS):
+            tuning, trace = self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 50 else 1))
+            traces = [traces[-1], trace]
+            wanted = tuning.acceptance
+            if trace.statistic("diverging").any() or traces[0].statistic("diverging").sum() > 1:
+                wanted = next((wary for wary in WARY_ACCEPTANCES if wary > wanted), wanted)
+            near = abs(trace.statistic("acceptance_rate").mean() - wanted) < 0.07
+            tuning = _stepped(replace(tuning, acceptance=wanted), trace)
+            if near and not trace.statistic("diverging").any():
+                break
+        return tuning
+
+    def _arrive(self, tuning: Tuning) -> Tuning:
+        """Alternate Stan's step search with new metrics, until the density and the metric stop changing."""
+        level: Array | float = -np.inf
         for _ in range(MOST_SEARCHES):
             tuning, trace = self._pilot(tuning, STEP_SEARCH, search=True)
             metric = self._metric(tuning, trace.points[:, STEP_SEARCH // 3 :], early=True)
             heights = trace.statistic("lp")[:, STEP_SEARCH // 2 :].mean(axis=1)
-            arrived = np.all(np.abs(heights - level) < 3 + 1.5 * np.sqrt(self.density.dim))
+            arrived = np.all(np.abs(heights - level) < 3 + 3 * np.sqrt(self.density.dim))
             settled = arrived and largest_change(tuning.inverse_metric, metric) < 3
-            tuning, level = replace(tuning, inverse_metric=metric), heights  # type: ignore[assignment]
+            tuning, level = replace(tuning, inverse_metric=metric), heights
             if settled:
                 break
-        traces: list[Trace] = []
-        wanted = USUAL_ACCEPTANCE
-        for length in (*WINDOWS, STEP_CHECK, STEP_CHECK):
-            tuning, trace = self._pilot(tuning, length)
-            traces.append(trace)
-            acceptance = float(trace.statistic("acceptance_rate").mean())
-            tuning = replace(tuning, step_size=step_for(tuning.step_size, acceptance, wanted))
-            if len(traces) <= len(WINDOWS):
-                tuning = replace(
-                    tuning, inverse_metric=self._metric(tuning, np.hstack([trace.points for trace in traces]))
-                )
-            elif trace.statistic("diverging").sum() > 1 and wanted < WARY_ACCEPTANCE:
-                wanted = WARY_ACCEPTANCE
-            elif abs(acceptance - wanted) < 0.08:
-                break
-        return replace(tuning, acceptance=wanted)
+        return tuning
 
     def _metric(self, tuning: Tuning, points: Array, early: bool = False) -> Array:
-        gradients = self.density.gradient(points.reshape(-1, self.density.dim))[1].reshape(points.shape)
+        dim, old = self.density.dim, tuning.inverse_metric
+        gradients = np.nan_to_num(self.density.gradient(points.reshape(-1, dim))[1].reshape(points.shape))
         # Centring each chain on its own keeps chains that are still far apart from inflating the metric.
-        centred = [
-            (x - x.mean(axis=1, keepdims=True)).reshape(-1, x.shape[2]) for x in (points, np.nan_to_num(gradients))
-        ]
-        old = tuning.inverse_metric
-        if early and self.density.dim > len(centred[0]) / 1.5:
-            return (
-                old
-                if old.ndim == 2 and self.density.dim <= 50
-                else diagonal_metric(*centred, old if old.ndim == 1 else np.diag(old))
-            )
-        return estimate_metric(*centred, old, self.gradient_cost)
+        draws, gradients = ((x - x.mean(axis=1, keepdims=True)).reshape(-1, dim) for x in (points, gradients))
+        if early and len(draws) < 1.5 * dim:
+            return old if old.ndim == 2 and dim <= 50 else diagonal_metric(draws, gradients, old)
+        return estimate_metric(draws, gradients, old, self.gradient_cost)
+
+
+def _stepped(tuning: Tuning, trace: Trace) -> Tuning:
+    measured = float(trace.statistic("acceptance_rate").mean())
+    return replace(tuning, step_size=step_for(tuning.step_size, measured, tuning.acceptance))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanchion.program.expressions import evaluate
-from stanchion.program.program import DATA, PARAMETERS, TRANSFORMED_DATA, Program
+from stanchion.program.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
 from stanchion.program.rewriting import edited
 from stanchion.program.syntax import Expression, Statement, spelled
 
@@ -38,8 +38,28 @@ def centred_hierarchies(program: Program) -> list[Hierarchy]:
         origins = program.ancestors(program.mentioned(statement.block, scale))
         scales = [name for name in program.names(PARAMETERS) if name in origins and name != effect]
         if scales and "multiplier" not in program.variables[effect].type.bounds:
+            location, scale = (_self_contained(program, statement, part) for part in (location, scale))
             found.append(Hierarchy(effect, location, scale, scales, statement))
     return found
+
+
+def _self_contained(program: Program, statement: Statement, expression: Expression) -> Expression:
+    """Rewrite an expression for use in the parameters block: `u[j]` in a loop as `u`, and locals by definition."""
+    for control in statement.controls:
+        index = ("[", *control.header[:1], "]")
+        starts = [i for i in range(len(expression)) if control.keyword == "for" and expression[i : i + 3] == index]
+        for start in reversed(starts):
+            expression = expression[:start] + expression[start + 3 :]
+    for _ in range(3):
+        definitions = {
+            name: value if len(value) == 1 else ("(", *value, ")")
+            for other in program.statements
+            if other.block in (TRANSFORMED_PARAMETERS, MODEL) and not other.controls
+            for name, value in other.declared.items()
+            if value and name in expression
+        }
+        expression = tuple(part for token in expression for part in definitions.get(token, (token,)))
+    return expression
 
 
 def prior_scales(program: Program, constants: Mapping[str, Any]) -> dict[str, float]:

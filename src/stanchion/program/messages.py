@@ -65,7 +65,7 @@ def missing_bounds(program: Program) -> list[str]:
         if any(side not in variable.type.bounds for side in support) and left[1:2] in ((), ("[",)):
             bounds = ", ".join(f"{side}={end}" for side, end in support.items())
             hints.append(
-                f"{program.source.place(statement.line)}: {variable.name} has a {distribution} distribution, "
+                f"{program.source.place(statement.line)}: {variable.name} has the {distribution} distribution, "
                 f"but its declaration lacks the bound. Declare it with <{bounds}>."
             )
     return hints

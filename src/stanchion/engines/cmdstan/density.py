@@ -10,9 +10,10 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
 from stanchion.core.parallel import cores
+from stanchion.engines.ascent import Known, ascend
 from stanchion.engines.cmdstan import output
 from stanchion.engines.cmdstan.executable import Executable
-from stanchion.engines.cmdstan.sampling import sample
+from stanchion.engines.cmdstan.sampling import sample, without_empty
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.protocol import Plan, Trace
 from stanchion.program.rewriting import transforms_only
@@ -64,17 +65,21 @@ class CmdStanDensity:
                 inputs[job].unlink()
         return np.where(np.isfinite(table[:, 0]), table[:, 0], -np.inf), table[:, 1:]
 
-    def maximise(self, starts: Array, iterations: int) -> Array:
+    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
         if time.monotonic() > (self.deadline or np.inf):
             return starts
         run, layout = self._executable, self._transforms.layout
         results = [run.file(".csv") for _ in starts]
         method = ["optimize", "jacobian=1", f"iter={iterations}"]
-        run.run([
-            run.arguments([*method, f"init={run.file('.json', stan_json(values))}"], result)
+        # At a kink in the density, Stan's line search can loop for ever.
+        patience = None if self.deadline is None else max((self.deadline - time.monotonic()) / 8, 0.1)
+        outcomes = run.run([
+            run.arguments([*method, f"init={run.file('.json', stan_json(without_empty(values)))}"], result)
             for values, result in zip(initial_values(self, starts), results, strict=True)
-        ])  # fmt: skip
+        ], most_seconds=patience)  # fmt: skip
         ends = starts.copy()
+        stalled = [row for row in range(len(starts)) if outcomes[row].killed_by]
+        ends[stalled] = ascend(self.gradient, starts[stalled], iterations, known)
         for row, result in enumerate(results):
             if result.exists() and (rows := list(output.read_rows(result))):
                 first = sum(column.endswith("__") for column in output.read_header(result))

@@ -19,6 +19,7 @@ from stanchion.program.program import Program
 
 FULL_PRECISION = 17
 LAST_SETTING = "num_threads"  # CmdStan first echoes its settings.
+REASONS = ("Exception:", "Log probability", "Gradient evaluated")
 OWN_CHATTER = re.compile(
     r"\s*$|Iteration:|Gradient evaluation|1000 transitions|Adjust your|Informational M|Exception:|If this warning|"
     r"but if this|Rejecting initial|\s+(Elapsed Time|[\d.e-]+ seconds|Error evaluating|Log probability|Stan can't)|"
@@ -62,6 +63,7 @@ class Executable:
         on_line: Callable[[int, str], None] = lambda job, line: None,
         on_success: Callable[[int], None] = lambda job: None,
         echo: bool = False,
+        most_seconds: float | None = None,
     ) -> list[Outcome]:
         """Run the program with each list of arguments. With `echo`, pass on what its print statements write."""
         under_way: set[int] = set()
@@ -76,7 +78,7 @@ class Executable:
         def launch(numbers: Sequence[int]) -> dict[int, Outcome]:
             commands = {job: [self.path, *jobs[job]] for job in numbers}
             listener = relay if echo and self.program.prints else on_line
-            return run_all(commands, self.monitor, listener, on_success, cwd=self.scratch.name)
+            return run_all(commands, self.monitor, listener, on_success, most_seconds, cwd=self.scratch.name)
 
         outcomes = launch(range(len(jobs)))
         if queued := [job for job, outcome in outcomes.items() if outcome.status == NOT_STARTED]:
@@ -93,7 +95,7 @@ class Executable:
             return ComputationError(f"{subject} was killed by {outcome.killed_by}.")
         said = outcome.output.rpartition(LAST_SETTING)[2].partition("\n")[2] or outcome.output
         lines = [line.strip() for line in said.splitlines() if line.strip()] or ["no message"]
-        reasons = [line for line in lines if line.startswith(("Exception:", "Log probability", "Gradient evaluated"))]
+        reasons = [line for line in lines if line.startswith(REASONS) or "Error transforming" in line]
         reason = located(self.program.source, (reasons or lines)[-1])[:400]
         if "Posterior is improper" in said:
             return ComputationError(start_failure(self.program, "improper"))

@@ -31,6 +31,7 @@ def run_all(
     monitor: Monitor,
     on_line: Callable[[int, str], None] = lambda job, line: None,
     on_success: Callable[[int], None] = lambda job: None,
+    most_seconds: float | None = None,
     **popen: Any,
 ) -> dict[int, Outcome]:
     """Run the numbered commands, one for each core at a time. Ctrl-C or the time limit kills them, children too."""
@@ -51,14 +52,19 @@ def run_all(
                     outcomes[job] = Outcome(NOT_STARTED, str(error.strerror))
                     continue
             lines: deque[str] = deque(maxlen=KEPT_LINES)
+            timer = threading.Timer(most_seconds or 0, _kill, [process])
             with process:
                 try:
+                    if most_seconds:
+                        timer.start()
                     for line in process.stdout or ():
                         lines.append(line)
                         on_line(job, line)
                 except BaseException:
                     _kill(process)
                     raise
+                finally:
+                    timer.cancel()
             with lock:
                 running.discard(process)
             outcomes[job] = Outcome(process.returncode, "".join(lines))

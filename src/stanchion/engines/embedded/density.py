@@ -15,6 +15,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
+from stanchion.engines.ascent import Known, ascend
 from stanchion.engines.embedded.loading import load
 from stanchion.engines.embedded.native import Handle, NativeError
 from stanchion.engines.embedded.refusals import explained
@@ -31,8 +32,6 @@ START_ATTEMPTS = 100
 SHARED_BATCH_SECONDS = 1e-3
 SHARED_CALL_SECONDS = 12e-6
 LARGEST_SHARED_LOAD_SECONDS = 2.0
-# With slower gradients, one optimisation would keep the calling thread from Ctrl-C for too long.
-RESPONSIVE_SECONDS = 1e-3
 
 type Work = Callable[[Handle, Iterable[int]], None]
 
@@ -50,7 +49,7 @@ class EmbeddedDensity:
         self._load_seconds = time.perf_counter() - started
         self._load_twin = partial(Handle, program.source.text, data.json, seed, fast_math)
         self._twin: Handle | None = None
-        self._call_seconds: dict[str, float] = {}
+        self._call_seconds = 0.0
         self._lock = threading.Lock()
         self._rng = np.random.default_rng(seed)
         self.dim = self.handle.dim
@@ -69,7 +68,7 @@ class EmbeddedDensity:
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
         points = self._own(points)
         values = np.full(len(points), -np.inf)
-        self._share("evaluate", lambda handle, rows: handle.evaluate(points, values, gradients, rows), len(points))
+        self._share(lambda handle, rows: handle.evaluate(points, values, gradients, rows), len(points))
         values[~np.isfinite(values)] = -np.inf
         return values
 
@@ -80,13 +79,10 @@ class EmbeddedDensity:
             raise InputError(f"Points must have shape (n, {self.dim}), not {points.shape}.")
         return points
 
-    def maximise(self, starts: Array, iterations: int) -> Array:
-        points = self._own(starts).copy()
-        self._call_seconds.setdefault("maximise", 30 * self._call_seconds.get("evaluate", 0))
-        self._share("maximise", lambda handle, rows: handle.maximise(points, iterations, rows), len(points))
-        return points
+    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
+        return ascend(self.gradient, starts, iterations, known)
 
-    def _share(self, kind: str, work: Work, count: int) -> None:
+    def _share(self, work: Work, count: int) -> None:
         """Do `work` on rows 0 to `count`, with a second thread if that pays."""
         stop, deadline = threading.Event(), min(self.deadline or np.inf, self.monitor.deadline)
         rows = iter(range(count))
@@ -99,19 +95,17 @@ class EmbeddedDensity:
             work(self._twin, unclaimed())
 
         with self._lock:
-            each, started = self._call_seconds.get(kind, 0), time.perf_counter()
+            each, started = self._call_seconds, time.perf_counter()
             shared = each > SHARED_CALL_SECONDS and each * count > SHARED_BATCH_SECONDS and cores() > 1
             shared &= has_tape() and bool(
                 self._twin or self._load_seconds < min(each * count, LARGEST_SHARED_LOAD_SECONDS)
             )
-            if kind == "maximise" and self._call_seconds.get("evaluate", 0) > RESPONSIVE_SECONDS:
-                self.monitor.wait_for([lambda: work(self.handle, unclaimed())], stop.set)
-            elif shared:
+            if shared:
                 self.monitor.wait_for([help_out], stop.set, meanwhile=lambda: work(self.handle, unclaimed()))
             else:
                 work(self.handle, unclaimed() if deadline < np.inf else rows)
             if count:
-                self._call_seconds[kind] = (time.perf_counter() - started) / count * (1 + shared / 2)
+                self._call_seconds = (time.perf_counter() - started) / count * (1 + shared / 2)
         self.monitor.tick()
 
     def constrain(self, points: Array) -> dict[str, Array]:

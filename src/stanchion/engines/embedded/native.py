@@ -1,7 +1,7 @@
 """The one place that calls stanli's C interface.
 
 stanli's Python classes hide what is needed here: unconstrained draws, chain numbers apart from the seed
-of the data, stopping a run from any thread, and the point at which a failed optimisation ended.
+of the data, and stopping a run from any thread.
 """
 
 import ctypes
@@ -133,20 +133,6 @@ class Handle:
         if LIBRARY.stanli_unconstrain_inits(self.address, document, _pointer(point), message, len(message)):
             raise NativeError(message.value.decode(errors="replace"))
         return point
-
-    @_taped
-    def maximise(self, points: Array, iterations: int, rows: Iterable[int]) -> None:
-        """Move these rows of `points` uphill. A start that cannot move stays where it is."""
-        options = stanli._OptimizeOpts()
-        LIBRARY.stanli_optimize_opts_init(options)
-        options.iter, options.jacobian, options.history_size = iterations, 1, 12
-        start, end, value = np.empty(self.dim), np.empty(self.dim), ctypes.c_double()
-        options.init, result = _pointer(start), _pointer(end)
-        message = ctypes.create_string_buffer(256)
-        for row in rows:
-            start[:] = end[:] = points[row]
-            LIBRARY.stanli_optimize(self.address, options, result, None, value, message, len(message))
-            points[row] = end
 
     def sample(self, plan: Plan, seed: int, width: int, monitor: Monitor) -> tuple[Trace, Array]:
         """Run NUTS from `plan.starts`, and compute the `width` output columns unless that is 0."""

@@ -1,0 +1,83 @@
+"""BFGS ascent from many starts in lock step, with one gradient for each start in each round.
+
+Stan's own L-BFGS cannot be used in this process: at a kink in the density, as under a Laplace prior, its
+line search can loop for ever, and a native call cannot be stopped. scipy's takes one start at a time, and
+longer to import than most fits take. Each inverse Hessian is kept as a multiple of the identity plus its
+rank-two updates, so a round costs no more than the dimension times the rounds so far.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+
+SUFFICIENT_RISE = 1e-4
+NEGLIGIBLE_RISE = 1e-4
+MOST_UPDATES = 120
+# A start has arrived after two rounds in a row that promise no rise, or after this many failed steps.
+PATIENCE = 32
+
+ROUNDS_BETWEEN_CHECKS = 10
+
+type Known = Callable[[Array, Array], Array]
+type Gradient = Callable[[Array], tuple[Array, Array]]
+
+
+def ascend(gradient: Gradient, starts: Array, rounds: int, known: Known | None = None) -> Array:
+    """The highest point reached from each start. One at which the gradient is not finite stays where it is.
+
+    `known` marks, from points and their heights, those that need go no further.
+    """
+    points = starts.copy()
+    with np.errstate(all="ignore"):
+        heights, slopes = gradient(points)
+        rows = np.flatnonzero(np.isfinite(slopes).all(axis=1))
+        for done in range(0, rounds, MOST_UPDATES):
+            rows = _climb(gradient, points, heights, slopes, rows, min(MOST_UPDATES, rounds - done), known)
+    return points
+
+
+def _climb(
+    gradient: Gradient, points: Array, heights: Array, slopes: Array, rows: Array, rounds: int, known: Known | None
+) -> Array:
+    """Advance these rows in place, from a fresh Hessian. Return those that are still rising."""
+    here, height, slope = points[rows], heights[rows], slopes[rows]
+    count, dim = here.shape
+    left, right = np.zeros((2, count, 2 * rounds, dim))
+    scale = 1 / np.maximum(np.sqrt(np.vecdot(slope, slope)), 1e-100)
+    direction, length, idle = scale[:, None] * slope, np.ones(count), np.zeros(count)
+    unscaled = np.ones(count, dtype=bool)
+    for used in range(0, 2 * rounds if count else 0, 2):
+        step = length[:, None] * direction
+        promised = np.vecdot(slope, step)
+        new_height, new_slope = gradient(here + step)
+        rise, change = new_height - height, slope - new_slope
+        bend = np.vecdot(step, change)
+        accepted = (rise >= SUFFICIENT_RISE * promised) & np.isfinite(bend)
+        curved = accepted & (bend > 1e-8 * promised)
+        if unscaled.any():
+            scale = np.where(curved & unscaled, bend / np.vecdot(change, change), scale)
+            unscaled &= ~curved
+        np.copyto(here, here + step, where=accepted[:, None])
+        np.copyto(slope, new_slope, where=accepted[:, None])
+        np.copyto(height, new_height, where=accepted)
+        pulled = scale[:, None] * change + np.vecmat(np.matvec(left[:, :used], change), right[:, :used])
+        partner = ((1 + np.vecdot(change, pulled) / bend)[:, None] / 2 * step - pulled) / bend[:, None]
+        left[curved, used] = right[curved, used + 1] = step[curved]
+        right[curved, used] = left[curved, used + 1] = partner[curved]
+        direction = scale[:, None] * slope + np.vecmat(np.matvec(left[:, : used + 2], slope), right[:, : used + 2])
+        # Too short a step shows as a slope that has hardly changed; too long a one is cut back along a parabola.
+        shorter = np.fmin(np.fmax(promised / (2 * (promised - rise)), 0.1), 0.5)
+        length = np.where(accepted, np.where(curved, 1 + 2 * (bend < 0.2 * promised), 5 * length), length * shorter)
+        idle = np.where(promised > NEGLIGIBLE_RISE, (idle + 1) * ~accepted, idle + PATIENCE / 2)
+        if known and (used // 2 + 1) % ROUNDS_BETWEEN_CHECKS == 0:
+            idle[known(here, height)] = PATIENCE
+        if not (going := idle < PATIENCE).all():
+            points[rows] = here
+            state = (rows, here, height, slope, left, right, scale, direction, length, idle, unscaled)
+            rows, here, height, slope, left, right, scale, direction, length, idle, unscaled = (x[going] for x in state)
+            if not rows.size:
+                break
+    points[rows], heights[rows], slopes[rows] = here, height, slope
+    return rows

@@ -1,0 +1,110 @@
+"""The first run of a fit, planned from what the survey finds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stanchion.core.arrays import Array
+from stanchion.core.errors import ComputationError
+from stanchion.diagnostics.findings import Diagnosis, Finding
+from stanchion.engines.protocol import ChainError
+from stanchion.inference.groups import separate_groups
+from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, with_mass
+from stanchion.inference.result import Result
+from stanchion.inference.sampler import Sampler
+from stanchion.inference.starts import Terrain, scales_of
+from stanchion.inference.survey import MOST_PEAKS, Survey, survey
+from stanchion.inference.warmup import Tuning
+
+MOST_BUMPS = 3
+START_ROUNDS = 25
+
+
+def first_run(sampler: Sampler) -> Result:
+    if not sampler.request.survey or sampler.context.known:  # An improper posterior has nothing to survey.
+        return sampler.plain()
+    sampler.monitor.stage("Surveying")
+    if not (density := sampler.density):
+        evidence = f"No search for other modes was made: the survey cannot run ({sampler.why_no_density})."
+        notes = (Finding("search", None, evidence, "Try chains from widely different inits."),)
+        return sampler.plain().updated(evidence=Diagnosis(notes=notes if sampler.why_no_density else ()))
+    terrain = Terrain(density, scales_of(sampler.engine.program, sampler.engine.data), sampler.rng)
+    inits = sampler.request.inits
+    found = survey(terrain, None if inits is None else np.array([density.unconstrain(v) for v in inits[:8]]))
+    sampler.monitor.stage("Warming up")
+    try:
+        result = _planned(sampler, terrain, found)
+    except ComputationError as error:
+        # Pilots run away on a flat density. Stan's own warm-up then gives draws to diagnose, or the reason.
+        if isinstance(error, ChainError) or len(found.peaks) > 1 or inits is not None or "killed" in str(error):
+            raise
+        result = sampler.plain()
+    return _recorded(sampler, result, terrain, found)
+
+
+def _planned(sampler: Sampler, terrain: Terrain, found: Survey) -> Result:
+    if sampler.request.inits is not None and len(found.peaks) < 2:
+        return sampler.plain()
+    if found.peaks and not len(found.strays):
+        return sampler.at_peaks(found.peaks)
+    if not len(starts := _usual_starts(sampler, terrain, found)):
+        return sampler.plain()  # Stan then says why it cannot start.
+    tuning = sampler.warmup.from_points(starts)
+    groups = _scouted(sampler, terrain, tuning, found) if terrain.density.dim <= LARGEST_DIMENSION else []
+    return sampler.at_peaks(with_mass(groups)) if len(groups) > 1 else sampler.run_all([sampler.plan(tuning)], [])
+
+
+def _usual_starts(sampler: Sampler, terrain: Terrain, found: Survey) -> Array:
+    """Points drawn as Stan draws them or, where the density is not finite there, the survey's."""
+    shape = (sampler.pilot_chains, terrain.density.dim)
+    usable = np.empty((0, shape[1]))
+    for attempt in range(START_ROUNDS + 1):
+        candidates = sampler.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else found.usable
+        usable = np.vstack([usable, candidates[np.isfinite(terrain.density.gradient(candidates)[1]).all(axis=1)]])
+        if len(usable) >= shape[0]:
+            break
+    return np.resize(usable, shape) if len(usable) else usable
+
+
+def _scouted(sampler: Sampler, terrain: Terrain, tuning: Tuning, found: Survey) -> list[Peak]:
+    """Group the warm chains with scouts sent to each high place that lies beyond a valley."""
+    assert tuning.last
+    density, points, heights = terrain.density, tuning.last.points, tuning.last.statistic("lp")
+    spread = points.std(axis=1).mean(axis=0) + 1e-12
+    with np.errstate(all="ignore"):
+        bumps, levels = terrain.bumps(tuning.points[0], spread, 400)
+        bumps = bumps[levels > heights[0].min() - 15]
+        # In a centred hierarchy a stray is the neck of a funnel, where no chain could measure its mass.
+        strays = found.strays[: 0 if sampler.context.funnels else None]
+        places = np.vstack([*(peak.point for peak in found.peaks), bumps[: 2 * MOST_BUMPS], strays])
+        places = places[(np.abs(places - points.mean(axis=(0, 1))) > 4 * spread).any(axis=1)]
+        floors = density.log_density((places + tuning.points[0]) / 2)
+        places = places[floors < np.minimum(heights[0].min(), density.log_density(places)) - 3]
+    for place in places[: len(found.peaks) + MOST_BUMPS]:
+        if not (np.abs(place - points.mean(axis=1)) < 4 * spread).all(axis=1).any():
+            try:
+                scout = sampler.warmup.from_points(np.tile(place, (2, 1))).last
+            except ComputationError:  # No chain can move there, so it holds no mass that could be drawn.
+                continue
+            assert scout
+            points, heights = np.vstack([points, scout.points]), np.vstack([heights, scout.statistic("lp")])
+    return separate_groups(points, heights)
+
+
+def _recorded(sampler: Sampler, result: Result, terrain: Terrain, found: Survey) -> Result:
+    findings, notes = list(result.evidence.findings), []
+    if found.optima >= MOST_PEAKS and len(result.modes) > MOST_PEAKS // 2:
+        evidence = f"The survey stopped at {found.optima} modes, and there are probably more."
+        findings.append(Finding("missed_modes", None, evidence, "Remove the symmetry or periodicity that makes them."))
+    if not found.complete:
+        evidence = "The search for modes was cut short by the clock, so this seed may not repeat these draws."
+        notes.append(Finding("search", None, evidence, "The density is very slow far from its mode."))
+    finite = bool(found.peaks) and not len(found.strays)
+    search = {
+        "width": terrain.scales.width, "starts": found.starts, "optima": found.optima,
+        "finite_maximum": finite, "complete": found.complete,
+    }  # fmt: skip
+    if not result.modes:
+        peak = (result.peak or found.peaks[0]) if finite else None
+        result = replace(result, peak=peak, locations=sampler.locations([peak] if peak else []))
+    return result.updated(search=search, evidence=Diagnosis(tuple(findings), tuple(notes)))
