@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 import stanchion as st
-from stanchion.core.errors import InputError
+from stanchion.core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from stanchion.fit import Fit
@@ -93,8 +93,13 @@ def sample(
         program = st.Model.builtin(model, engine)
     else:
         program = st.Model(model, engine, include_paths=include_path)
+    if not program._program.outputs:
+        raise InputError(f"{model} has no parameters and no generated quantities, so there is nothing to sample.")
+    assigned = dict(map(_assignment, set_))
+    for name in assigned.keys() - (declared := program._program.names("data")):
+        raise unknown_name("data variable", name, declared)
     fit = program.sample(
-        data, constants=_constants(constants, set_), seed=seed, chains=chains, draws=draws,
+        data, constants=_constants(constants, assigned), seed=seed, chains=chains, draws=draws,
         warmup=warmup, thin=thin, inits=inits, target_accept=target_accept, max_depth=max_depth,
         target_ess=target_ess, save_warmup=save_warmup, survey=not no_survey, allow_nan=allow_nan, omit=omit,
         timeout=timeout, coords=read_json(coords) if coords else {},
@@ -130,9 +135,10 @@ def report(fit: Path, output: Path | None = None, *, crosscheck: bool = False) -
         output: The page to write; by default the fit's name with .html.
         crosscheck: Compare the answer with independent methods.
     """
+    loaded = st.load(fit)
     output = output or fit.with_suffix(".html")
     _check_outputs([output], [fit])
-    return _check_and_report(st.load(fit), crosscheck, output)
+    return _check_and_report(loaded, crosscheck, output)
 
 
 @app.command(sort_key=3)
@@ -165,13 +171,13 @@ def clear_cache(*, toolchain: bool = False) -> int:
     return OK
 
 
-def _constants(path: Path | None, assignments: Sequence[str]) -> Any:
+def _constants(path: Path | None, assigned: dict[str, Any]) -> Any:
     from stanchion.program.supplied import loaded
 
     constants = loaded(path)
-    if assignments and not isinstance(constants, dict):
+    if assigned and not isinstance(constants, dict):
         raise InputError("--set cannot go beside a CSV file of constants. Add the values to that file as columns.")
-    return constants | dict(map(_assignment, assignments)) if assignments else constants
+    return constants | assigned if assigned else constants
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -190,7 +196,7 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would overwrite another file of this command.")
-        if path.is_dir() or not os.access(path.resolve().parent, os.W_OK):
+        if path.is_dir() or not (path.resolve().parent.is_dir() and os.access(path.resolve().parent, os.W_OK)):
             raise InputError(
                 f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder is missing or read-only'}."
             )
@@ -239,7 +245,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that children are stopped too.
+    for number in (getattr(signal, name, signal.SIGTERM) for name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) == signal.SIG_DFL:  # So that children are stopped too, unless under nohup.
+            signal.signal(number, signal.default_int_handler)
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run())

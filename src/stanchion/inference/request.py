@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from stanchion.core.errors import InputError, unknown_name, whole_number
 from stanchion.engines.protocol import Plan
 from stanchion.program.data import Data, in_label_order
@@ -96,5 +98,7 @@ def _checked_set(program: Program, data: Data, given: Any) -> dict[str, Any]:
     constants = program.constants(data.values)
     values: dict[str, Any] = {}
     for name in (name for name in parameters if name in given):
-        values[name] = checked(name, ordered[name], program.variables[name].type, constants | values)
+        values[name] = checked(name, ordered[name], program.variables[name].type, constants | values, allow_nan=True)
+        if isinstance(values[name], np.ndarray) and not np.isfinite(values[name]).all():
+            raise InputError(f"The initial value of {name} is missing or infinite. Leave it out to have it drawn.")
     return values

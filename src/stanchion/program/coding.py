@@ -1,5 +1,6 @@
 """Text and categorical data as 1-based codes."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -185,6 +186,7 @@ def _ordered_labels(program: Program, columns: Mapping[str, Any]) -> tuple[list[
     labels = {str(label): label for categories in stated for label in categories}
     seen = dict.fromkeys(x for name, value in columns.items() if not _is_categorical(value) for x in _seen(name, value))
     others = [label for label in seen if label not in labels]
+    _refuse_lookalikes(first, others)
     ordered = sorted(others, key=int if all(label.isdecimal() for label in others) else str)
     for name in (name for name in columns if others and needs_order(program, name)):
         raise InputError(
@@ -193,6 +195,18 @@ def _ordered_labels(program: Program, columns: Mapping[str, Any]) -> tuple[list[
         )
     every = [*labels.values(), *ordered]
     return plain_labels(first, every), ordered != others or (bool(stated) and stated[0] != every)
+
+
+def _refuse_lookalikes(name: str, labels: list[str]) -> None:
+    """Two spellings of one label would split its group. Short ones, such as the genotypes Aa and AA, are meant."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        folded = " ".join(unicodedata.normalize("NFKC", label).split()).rstrip(".")
+        if (other := spellings.setdefault(folded.casefold() if len(folded) > 2 else folded, label)) != label:
+            raise InputError(
+                f"{name} has the labels {other!r} and {label!r}, which look like one. Spell them alike or, if they "
+                f"differ, list all labels in coords={{{name!r}: [...]}} or make the column a Categorical."
+            )
 
 
 def _means_labels(program: Program, name: str, value: Any, factor: Factor) -> bool:

@@ -84,7 +84,7 @@ class Program:
 
     def read_by(self, statement: Statement, tokens: Expression) -> set[str]:
         """The keys of what these tokens of a statement read. To measure a data variable is to read its sizes."""
-        names = set()
+        names: set[str] = set()
         for position, token in enumerate(tokens):
             if is_measured(tokens, position) and self.is_in(token, DATA):
                 names.update(*self.variables[token].type.sizes)

@@ -1,9 +1,11 @@
 """Variants of a program. Each keeps the original's line numbers, so that messages still point home."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
+from stanchion.program.expressions import evaluate_size
 from stanchion.program.program import (
     GENERATED,
     MODEL,
@@ -102,16 +104,25 @@ def copying_transformed(program: Program) -> Program:
         f"{_type_text(program.variables[name].type)} {COPY_PREFIX}{name} = {name};"
         for name in program.names(TRANSFORMED_PARAMETERS)
     )
-    return also_generating(program, copies) if copies else program
-
-
-def also_generating(program: Program, declarations: str) -> Program:
-    """With these declarations after its own generated quantities."""
+    if not copies:
+        return program
     if GENERATED in program.blocks:
         end = program.blocks[GENERATED][1] - 1
-        return edited(program, [((end, end), declarations)])
-    end = max((end for _, end in program.blocks.values()), default=0)
-    return edited(program, [((end, end), f" {GENERATED} {{ {declarations} }} ")])
+        return edited(program, [((end, end), copies)])
+    end = max(end for _, end in program.blocks.values())
+    return edited(program, [((end, end), f" {GENERATED} {{ {copies} }}")])
+
+
+def without_empty_draws(program: Program, constants: Mapping[str, Any]) -> Program:
+    """Draw nothing for a variable that has no elements: `normal_rng(empty_vector, 1)` crashes CmdStan."""
+    edits = []
+    for statement in (s for s in program.statements if s.block == GENERATED and not s.loop_variables):
+        keys = program.assigned(statement) if any(token.endswith("_rng") for token in statement.tokens) else set()
+        sizes = [program.types[key].sizes if key in program.types else () for key in keys]
+        if sizes and all(any(evaluate_size(size, constants) == 0 for size in own) for own in sizes):
+            bare = statement.type and f"{_type_text(statement.type)} {', '.join(statement.declared)};"
+            edits.append((statement.span, bare or "{}"))
+    return edited(program, edits)
 
 
 def _type_text(declared: Type) -> str:

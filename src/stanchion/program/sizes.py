@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from stanchion.core.errors import InputError
+from stanchion.program.alignment import CODES
 from stanchion.program.coding import Factor, size_of
 from stanchion.program.expressions import evaluate_size
 from stanchion.program.indexing import counted_size
 from stanchion.program.program import DATA, Program
 from stanchion.program.supplied import Supplied
 from stanchion.program.syntax import TOKEN, Expression, spelled
+from stanchion.program.values import checked
 
 # Group numbers that run this far beyond their count are identifiers, such as postcodes.
 SPARSEST_NUMBERING = 100
@@ -54,6 +56,7 @@ def count_groups(program: Program, supplied: Supplied, columns: Iterable[str]) -
         size = counted_size(program, name)
         if size not in declared or size in supplied.values or not size.isidentifier():
             continue
+        checked(name, supplied.values[name].ravel(), CODES, {})
         peers = [value.ravel() for other, value in supplied.values.items() if counted_size(program, other) == size]
         numbers = np.unique(np.concatenate(peers))
         highest = int(numbers[np.isfinite(numbers)].max(initial=0))

@@ -52,7 +52,10 @@ def read_json(path: PathLike) -> Any:
     try:
         return jiter.from_json(text.encode(), allow_inf_nan=True, catch_duplicate_keys=True)
     except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
+        line = int(found[1]) if (found := re.search(r"line (\d+)", str(error))) else 1
+        shown = "".join(text.split("\n", line)[line - 1 : line]).strip()
+        quoted = f" That line is {shown!r}." if 0 < len(shown) < 80 else "" if text.strip() else " It is empty."
+        raise InputError(f"{path} is not valid JSON: {error}.{quoted}") from None
 
 
 def loaded(data: Any) -> Any:

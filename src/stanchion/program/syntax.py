@@ -241,7 +241,8 @@ def _type(tokens: Expression, depth: int) -> tuple[Type | None, Expression]:
         return None, tokens
     kind, rest = rest[0], rest[1:]
     if kind == "tuple":
-        inside, members = bracketed(rest, 0), []
+        inside = bracketed(rest, 0)
+        members: list[Type] = []
         rest = rest[len(inside) + 2 :]
         while inside:  # Not cut at commas, which also part the bounds of a member.
             member, inside = _type(inside, depth + 1)

@@ -20,7 +20,7 @@ from stanchion.program.data import Data
 from stanchion.program.layout import Layout
 from stanchion.program.loops import longest_loop
 from stanchion.program.program import PARAMETERS, Program
-from stanchion.program.rewriting import COPY_PREFIX, copying_transformed, density_only
+from stanchion.program.rewriting import COPY_PREFIX, copying_transformed, density_only, without_empty_draws
 
 # Past these, stanli may load or differentiate far more slowly than CmdStan would.
 LONGEST_EMBEDDED_LOOP = 100_000
@@ -33,7 +33,9 @@ class CmdStanEngine:
     def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor) -> None:
         self.program, self.data, self.seed, self.monitor = program, data, seed, monitor
         self._constants, self._parameters = program.constants(data.values), program.names(PARAMETERS)
-        self._executable = Executable(program, data, seed, require_toolchain(), monitor)
+        self._executable = Executable(
+            without_empty_draws(program, self._constants), data, seed, require_toolchain(), monitor
+        )
 
     def density(self) -> EmbeddedDensity | CmdStanDensity:
         return self._density
@@ -85,7 +87,7 @@ class CmdStanEngine:
 
     def generate(self, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
         self._require_room(1, len(next(iter(parameters.values()))))
-        program = copying_transformed(self.program)
+        program = copying_transformed(self._executable.program)
         run = Executable(program, self.data, self.seed, self._executable.toolchain, self.monitor)
         with run.scratch:
             return {name.removeprefix(COPY_PREFIX): x for name, x in generate(run, parameters, seed).items()}

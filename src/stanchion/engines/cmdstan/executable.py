@@ -23,6 +23,7 @@ REASONS = ("Exception:", "Log probability", "Gradient evaluated")
 OWN_CHATTER = re.compile(
     r"\s*$|Iteration:|Gradient evaluation|1000 transitions|Adjust your|Informational M|Exception:|If this warning|"
     r"but if this|Rejecting initial|\s+(Elapsed Time|[\d.e-]+ seconds|Error evaluating|Log probability|Stan can't)|"
+    r"Initialization |Partial user-specified|Exception initializing|Posterior is improper|"
     r"WARNING:|\s+(performed for|three stages|Reducing each|the given number|(init_buffer|adapt_window|term_buffer) =)"
 )
 

@@ -17,6 +17,7 @@ from stanchion.engines.protocol import STATISTICS, Plan, Trace
 from stanchion.program.values import stan_json
 
 ITERATION = re.compile(r"Iteration:\s*(\d+)")
+NO_STEP_SIZE = "Exception initializing step size"  # CmdStan then gives up, with the status of success.
 
 type Inits = Sequence[Mapping[str, Any]] | None
 
@@ -37,7 +38,7 @@ def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, 
     settings = {"fixed_param": True} if simulate else _nuts_settings(run, plan)
     jobs = _arguments(run, plan, settings, inits, chains)
     outcomes = run.run(jobs, chains.follow, chains.read, echo=with_values)
-    failures = {chain: outcome for chain, outcome in enumerate(outcomes) if outcome.status}
+    failures = {chain: outcome for chain, outcome in enumerate(outcomes) if chain not in chains.tuned}
     if len(failures) == plan.chains:
         raise run.failure(outcomes[0], "Chain 1")
     finished = sorted(chains.tuned)
@@ -61,6 +62,7 @@ class _Chains:
         self.columns: list[str] = []
         self.tuned: dict[int, tuple[float, Array]] = {}
         self.rejections = [0] * plan.chains
+        self._abandoned: set[int] = set()
         self._first = 0  # The first column after the sampler's own, once a header has been read.
         self._lock = threading.Lock()
 
@@ -70,6 +72,8 @@ class _Chains:
             self._allocate(chain)  # Now, because some sizes are known only from the header.
         elif line.startswith("Informational Message"):
             self.rejections[chain] += 1
+        elif line.startswith(NO_STEP_SIZE):
+            self._abandoned.add(chain)
 
     def _allocate(self, chain: int) -> None:
         with self._lock:
@@ -81,6 +85,8 @@ class _Chains:
             self.table, self._first = np.empty((*self.shape, len(self.columns))), first
 
     def read(self, chain: int) -> None:
+        if chain in self._abandoned:
+            return
         self._allocate(chain)
         targets = (self.statistics[chain, :, : self._first], 0), (self.table[chain], self._first)
         tuned = output.adaptation(output.read_into(self.results[chain], *targets))
@@ -99,6 +105,15 @@ class _Chains:
 
 def _json_files(run: Executable, contents: Sequence[Mapping[str, Any]]) -> list[str]:
     return [str(run.file(".json", stan_json(content))) for content in contents]
+
+
+def without_empty(values: Any) -> Any:
+    """JSON cannot give an empty array its shape, on which CmdStan insists among initial values."""
+    if isinstance(values, list):
+        return [without_empty(item) for item in values]
+    if isinstance(values, Mapping):
+        return {key: without_empty(item) for key, item in values.items() if getattr(item, "size", 1)}
+    return values
 
 
 def _nuts_settings(run: Executable, plan: Plan) -> dict[str, Any]:
@@ -128,7 +143,7 @@ def _arguments(
         SamplerArgs(iter_sampling=plan.draws * plan.thin, thin=plan.thin, **settings),
         data=run.data_file,
         seed=run.seed,
-        inits=None if inits is None else _json_files(run, inits),
+        inits=None if inits is None else _json_files(run, [without_empty(values) for values in inits]),
         sig_figs=FULL_PRECISION,
         # Even unseen, these lines end a chain whose parent was killed outright: the pipe breaks.
         refresh=min(max(1, plan.iterations // (100 if run.monitor.shown else 10)), 1000),

@@ -8,6 +8,7 @@ from stanchion.program.program import Program
 FEATURES = {
     "Tuple": "tuples", "Complex": "complex numbers", "JacobianPE": "`jacobian +=`",
     "Stochastic": "stochastic matrices", "FnFatalError": "fatal_error",
+    "statement function (UserDefined": "calls of void functions in transformed data",
 }  # fmt: skip
 STAGE = re.compile(r"stanli [\w ]+: ")
 MISSING_FUNCTION = re.compile(r"(?:unsupported|unknown|region:) function:? (\w+)")
