@@ -54,6 +54,7 @@ def test_other_refusals(fitted):
         ({"a": fitted("coin"), "b": other}, "different observations"),
         ({"a": fitted("coin")}, "at least two"),
         ({"a": fitted("county"), "b": fitted("python")}, "'b'.*log_lik"),
+        ({"a": fitted("two_peaks"), "b": fitted("metropolis")}, "Metropolis draws only"),
         ([fitted("coin"), other], "mapping"),
     ]:
         with pytest.raises(st.StanchionError, match=cause):

@@ -35,6 +35,7 @@ def test_the_likelihood_is_taken_out_however_it_is_spelt(likelihood):
     assert errors_off(fit["mu"], -1) > 20
 
 
+@pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 def test_a_hierarchy_and_bounds_shape_the_prior():
     fit = fit_of(
         "real<lower=0> s; real mu; real<lower=0, upper=4> noise;",
@@ -59,8 +60,12 @@ def test_an_improper_prior_is_named_and_not_drawn():
 
 
 @pytest.mark.parametrize("model", ["target += -dot_self(y - mu) / 2;", "y - mu ~ normal(0, 1);"])
-def test_a_statement_that_could_be_either_is_refused(model):
-    fit = fit_of("real mu;", f"mu ~ normal(0, 2); {model}")
+def test_an_unclear_statement_is_declared_or_refused(model):
+    figure = fit_of("real mu;", f"mu ~ normal(0, 2); {model}").plot.prior_posterior()
+    assert "Taken for likelihood" in figure.get_supxlabel()
+    x, heights = curves(figure.axes[0])["likelihood (scaled)"]
+    assert x[heights.argmax()] == pytest.approx(3.1, abs=0.02)
+    fit = fit_of("real mu;", model)  # With no other prior, this statement may be one.
     with pytest.raises(st.StanchionError, match=r"line 1 may belong.*prior="):
         fit.plot.prior_posterior()
     x, heights = curves(fit.plot.prior_posterior(prior={"mu": stats.norm(0, 2)}).axes[0])["prior"]

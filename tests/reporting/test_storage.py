@@ -149,3 +149,12 @@ def test_size_and_memory_grow_in_step_with_the_draws(tmp_path):
         return np.array([(tmp_path / "fit.nc").stat().st_size, peak])
 
     assert (cost(8_000) < 4.4 * cost(2_000)).all()
+
+
+def test_damage_to_hdf5s_own_heaps_cannot_hang_a_load(saved, fitted, tmp_path):
+    content = bytearray(saved.read_bytes())
+    heap = content.index(b"GCOL")
+    content[heap + 16 : heap + 4096] = bytes(4080)
+    (tmp_path / "bad.nc").write_bytes(content)
+    done = python("import sys, stanchion; print(stanchion.load(sys.argv[1]))", tmp_path / "bad.nc", timeout=120)
+    assert done.stdout.strip() == repr(fitted("county"))

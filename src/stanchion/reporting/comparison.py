@@ -18,6 +18,7 @@ RESCALING = re.compile(r"\b(?:log(?:2|10|1p|1m|it)?|exp|sqrt|cbrt|square|pow|inv
 
 
 def _log_likelihood(record: Record, name: str | None) -> str:
+    record.require_kept(record.roles.log_likelihoods)
     present = [found for found in record.roles.log_likelihoods if found in record.result.run.draws]
     if not present:
         raise InputError("Cross-validation needs `log_lik`, one value for each observation, in generated quantities.")

@@ -1,8 +1,9 @@
 """The prior and the likelihood of a Stan program, which the program itself does not tell apart.
 
 A statement belongs to the likelihood if each density in it is of something that no parameter affects, and to the
-prior if each is of parameters. The program without its likelihood is sampled like any other. A statement that
-is neither leaves the prior unknown, and nothing is guessed.
+prior if each is of parameters. A statement that is neither, such as a hand-written density, is taken for likelihood if
+it uses data arrays and all its parameters have priors elsewhere; the figure then says so. Otherwise the prior is
+unknown. The program without its likelihood is sampled like any other.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,8 @@ from stanchion.program.program import DATA, MODEL, PARAMETERS, TARGET, TRANSFORM
 from stanchion.program.rewriting import density_only, edited
 from stanchion.program.syntax import Statement
 
-PRIOR_DRAWS, PRIOR_SECONDS = 4000, 120
+PRIOR_DRAWS, PRIOR_VALUES, DEEPEST_TREE = (1000, 4000), 200_000, 6
+BIASING = {"improper", "stuck", "funnel", "divergences"}
 WAY_OUT = 'Give it yourself, as in prior={"mu": scipy.stats.norm(0, 1)}.'
 # With no statement, these have a uniform prior over a bounded set.
 COMPACT_KINDS = {
@@ -31,11 +33,15 @@ COMPACT_KINDS = {
 
 
 class Separation(NamedTuple):
-    """`program` samples the prior, and means nothing for the `improper` parameters, of which `flat` have none."""
+    """`program` samples the prior, and means nothing for the `improper` parameters, of which `flat` have none.
+
+    `assumed` are the places of statements that were taken for likelihood without being plainly so.
+    """
 
     program: Program
     flat: set[str]
     improper: set[str]
+    assumed: list[str]
 
 
 def _subjects(program: Program, statement: Statement) -> list[set[str]]:
@@ -55,7 +61,7 @@ def separate(program: Program) -> Separation:
     parameters = set(program.names(PARAMETERS))
     data = set(program.names(DATA, TRANSFORMED_DATA))
     real_arrays = {n for n in data if program.variables[n].type.sizes and program.variables[n].type.kind != "int"}
-    likelihood, priors = [], []
+    likelihood, priors, unclear = [], [], []
     for statement in (s for s in program.statements if TARGET in program.assigned(s)):
         subjects, inputs = _subjects(program, statement), program.ancestors(program.inputs(statement) - {TARGET})
         if subjects and not any(subject & parameters for subject in subjects):
@@ -65,13 +71,17 @@ def separate(program: Program) -> Separation:
         elif not subjects and not inputs & data:
             priors.append((inputs & parameters, inputs))
         else:
-            place = program.source.place(statement.line)
+            unclear.append((statement, inputs))
+    flat = {name for name in parameters.difference(*(own for own, _ in priors)) if not _is_bounded(program, name)}
+    assumed = [program.source.place(statement.line) for statement, _ in unclear]
+    for place, (statement, inputs) in zip(assumed, unclear, strict=True):
+        if inputs & flat or not any(program.variables[name].type.sizes for name in inputs & data):
             raise UnsupportedError(
                 f"{place} may belong to the prior or the likelihood, so the prior is unknown. {WAY_OUT}"
             )
+        likelihood.append(statement)
     if not likelihood:
         raise UnsupportedError(f"No statement gives data a distribution, so the prior cannot be told apart. {WAY_OUT}")
-    flat = {name for name in parameters.difference(*(own for own, _ in priors)) if not _is_bounded(program, name)}
     improper, size = set(flat), -1
     while size != (size := len(improper)):
         improper |= {name for own, inputs in priors if inputs & improper for name in own}
@@ -79,7 +89,7 @@ def separate(program: Program) -> Separation:
     end = program.blocks[MODEL][1] - 1
     anchors = " ".join(_anchor(program, name) for name in sorted(flat))
     edits = [(statement.span, "{}") for statement in likelihood]
-    return Separation(edited(program, [*edits, ((end, end), anchors)]), flat, improper)
+    return Separation(edited(program, [*edits, ((end, end), anchors)]), flat, improper, assumed)
 
 
 def _is_bounded(program: Program, name: str) -> bool:
@@ -128,19 +138,28 @@ class Prior:
             return constrained(points), heights - open_density(rest, job.data, job.seed).log_density(points[:, None])
 
 
-def sample_prior(job: Job) -> Prior:
-    """Draw the parameters and transformed parameters from their prior, with the embedded engine if it can."""
+def sample_prior(job: Job, size: int = 1) -> Prior:
+    """Draw the `size` parameters, and transformed ones, from their prior; on the embedded engine if it can."""
     separation = separate(job.program)
     prior_job = replace(job, program=separation.program, omitted=())
-    with Monitor(None, PRIOR_SECONDS) as monitor:
+    # Shallow trees and fewer draws bound the work, since a vague prior can be far harder than its posterior.
+    request = Request(draws=int(np.clip(PRIOR_VALUES // size, *PRIOR_DRAWS)), max_depth=DEEPEST_TREE)
+    with Monitor(None) as monitor:
         try:
-            result = replace(prior_job, engine="embedded").sample(Request(draws=PRIOR_DRAWS), monitor)
+            result = replace(prior_job, engine="embedded").sample(request, monitor)
         except UnsupportedError:
             if job.engine == "embedded":
                 raise
-            result = prior_job.runnable().sample(Request(draws=PRIOR_DRAWS), monitor)
+            result = prior_job.runnable().sample(request, monitor)
     measured = result.measured
     unmixed = (measured.r_hat > 1.05) | (measured.ess_bulk < 100)
     failed = {name for name, span in result.columns.spans.items() if unmixed[span].any()}
-    failed |= {str(f.variable).partition("[")[0] for f in result.diagnosis.findings if f.kind == "improper"}
-    return Prior(job, separation, {name: x for name, x in result.run.draws.items() if name not in failed})
+    failed |= {str(f.variable).partition("[")[0] for f in result.diagnosis.findings if f.kind in BIASING}
+    # A failure spoils all that share a statement with it, however well they seem to mix.
+    program = separation.program
+    parameters = set(program.names(PARAMETERS))
+    statements = [s for s in program.statements if TARGET in program.assigned(s)]
+    groups = [program.ancestors(program.inputs(s) - {TARGET}) & parameters for s in statements]
+    while spoilt := [group for group in groups if group & failed and group - failed]:
+        failed = failed.union(*spoilt)
+    return Prior(job, separation, {n: x for n, x in result.run.draws.items() if not program.ancestors([n]) & failed})

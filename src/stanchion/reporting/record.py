@@ -72,6 +72,13 @@ class Record:
         by_row = self.row_variables
         return [name for name in self.usual_variables if name not in by_row]
 
+    def require_kept(self, names: Iterable[str]) -> None:
+        """Refuse if the program generates such variables, but the fit holds none of them."""
+        if (names := list(names)) and self.result.run.draws.keys().isdisjoint(names):
+            omitted = self.job and not set(names).isdisjoint(self.job.omitted)
+            cause = "it was omitted" if omitted else "Metropolis draws only the parameters"
+            raise InputError(f"This fit lacks {names[0]}, because {cause}. Use model.sample, and keep it.")
+
     def selected(self, names: Names = None) -> dict[str, Array]:
         return select(self.result.run.draws, self.labels, self.usual_variables if names is None else names)
 

@@ -12,8 +12,8 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
-import xarray as xr
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, StanchionError
@@ -33,7 +33,6 @@ from stanchion.program.program import read_program
 from stanchion.program.source import Source
 from stanchion.program.supplied import Supplied
 from stanchion.reporting.record import Record
-from stanchion.reporting.tree import placements, to_tree
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE, OWN_GROUP, ARRAY = "stanchion_format", "stanchion", "$array"
@@ -42,6 +41,10 @@ PLAIN_HISTORY = ("search", "repairs", "non_centred", "unused_chain", "locations"
 
 
 def save(record: Record, path: PathLike) -> None:
+    import xarray as xr
+
+    from stanchion.reporting.tree import placements, to_tree
+
     tree, run = to_tree(record), record.result.run
     known: dict[int, str] = {}
     for prefix, draws in (("", run.draws), ("warmup_", run.warmup_draws)):
@@ -111,10 +114,9 @@ def load(path: PathLike) -> Record:
     if signature != HDF5_SIGNATURE:
         raise InputError(f"{path} is not a saved fit: it is {'not a netCDF-4 file' if signature else 'empty'}.")
     try:
-        with xr.open_datatree(
-            path, engine="h5netcdf", decode_times=False, decode_timedelta=False, phony_dims="sort"
-        ) as tree:
-            version = tree.attrs.get(VERSION_ATTRIBUTE)
+        # A netCDF reader would parse the text and dimensions too, where damage can make HDF5 loop for ever.
+        with h5py.File(path, "r") as tree:
+            version = np.asarray(tree.attrs[VERSION_ATTRIBUTE]).item() if VERSION_ATTRIBUTE in tree.attrs else None
             if version is None:
                 raise InputError(
                     f"{path} was not saved by Stanchion. If ArviZ wrote it, open it with arviz.from_netcdf."
@@ -123,23 +125,22 @@ def load(path: PathLike) -> Record:
                 raise InputError(
                     f"{path} has format {version}, newer than this release's {FORMAT_VERSION}. Upgrade Stanchion."
                 )
-            manifest: Any = tree[OWN_GROUP]["manifest"]
-            if zlib.crc32(manifest.values.tobytes()) != manifest.attrs["crc32"]:
+            stored = tree[OWN_GROUP]["manifest"]
+            if zlib.crc32(manifest := stored[...].tobytes()) != stored.attrs["crc32"]:
                 raise ValueError("its manifest fails its checksum")
-            return _record(json.loads(manifest.values.tobytes(), object_hook=lambda entry: _dereferenced(tree, entry)))
+            return _record(json.loads(manifest, object_hook=lambda entry: _dereferenced(tree, entry)))
     except StanchionError:
         raise
     except Exception as error:  # HDF5 reports damage as almost any kind of error.
         raise InputError(f"{path} is truncated or damaged: {str(error).strip()[:200]}") from None
 
 
-def _dereferenced(tree: xr.DataTree, entry: dict[str, Any]) -> Any:
+def _dereferenced(tree: h5py.File, entry: dict[str, Any]) -> Any:
     if ARRAY not in entry:
         return entry
     if entry[ARRAY] is None:
         return np.empty(entry["shape"], entry["type"])
-    stored = np.array(tree[entry[ARRAY]].values, copy=None, order="C")
-    array = (stored.view(complex) if entry["type"].startswith("complex") else stored).reshape(entry["shape"])
+    array = tree[entry[ARRAY]][...].ravel().view(entry["type"]).reshape(entry["shape"])
     if _checksum(array) != entry["crc32"]:
         raise ValueError(f"{entry[ARRAY]} fails its checksum")
     return array

@@ -48,6 +48,7 @@ def _paired(record: Record, name: str | None, observed: Any) -> tuple[str, Array
     draws = record.result.run.draws
     pairs = {replicate: data for replicate, data in record.roles.replicates.items() if replicate in draws}
     if name is None and not pairs:
+        record.require_kept(record.roles.replicates)
         hint = _how_to_replicate(record.job.program) if record.job else ""
         raise UnsupportedError(
             f"A predictive check needs replicated data in generated quantities{hint}. "

@@ -35,15 +35,16 @@ def updating_figure(
     posteriors = marginals(record, exact, "exact")
     families = {name: answer.prior for name, answer in exact.items() if hasattr(answer, "as_prior")}
     priors = marginals(record, families, "exact") | marginals(record, given, "prior")
-    sampled = None
+    run, sampled = record.result.run, None
+    size = width({name: run.draws[name] for name in run.parameters})
     if unknown := [element.name for element in elements if element.name not in priors]:
         if not record.job:
             raise UnsupportedError(f"A Python density does not say what the prior of {unknown[0]} is. {WAY_OUT}")
-        sampled = sample_prior(record.job)
-    run = record.result.run
-    alone = width({name: run.draws[name] for name in run.parameters}) == 1
+        sampled = sample_prior(record.job, size or 1)
     figure, panels = grid(len(elements))
     notes = [note]
+    if sampled and sampled.separation.assumed:
+        notes.append(f"Taken for likelihood, as it uses the data: {'; '.join(sampled.separation.assumed)}.")
     for axes, element in zip(panels, elements, strict=True):
         prior, remark = priors.get(element.name), ""
         if prior is None and sampled:
@@ -54,7 +55,7 @@ def updating_figure(
         panel = _Panel(axes, element.values, prior, posteriors.get(element.name))
         if panel.exact and element.name in priors:
             panel.exact_ratio()
-        elif alone and sampled and element.variable in run.parameters and not panel.scale.discrete:
+        elif size == 1 and sampled and element.variable in run.parameters and not panel.scale.discrete:
             panel.likelihood(*sampled.log_likelihood(panel.x))
         elif prior is not None and not panel.scale.discrete:
             panel.estimated_ratio()
