@@ -45,9 +45,7 @@ def seconds(task: Callable[[], object]) -> float:
     return min(times)
 
 
-def row(
-    task: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object], target: float
-) -> None:
+def row(task: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object], target: float) -> None:
     own, other = seconds(ours), seconds(theirs)
     verdict = f"{target:.2g}, {'met' if other / own >= target else 'missed'}"
     print(f"| {task} | {own:.3g} | {peer} | {other:.3g} | {other / own:.2f} | {verdict} |", flush=True)
@@ -80,9 +78,7 @@ def compare_pagerank(pages: int) -> None:
     edges = list(map(tuple, pairs.tolist()))
     graph = networkx.DiGraph(edges)  # Building the graph is left out of networkx's time.
     np.testing.assert_allclose(pagerank(edges), list(networkx.pagerank(graph, tol=1e-15).values()), rtol=1e-5)
-    row(
-        f"PageRank, {pages:,} pages", lambda: pagerank(edges), "networkx", lambda: networkx.pagerank(graph), 2
-    )
+    row(f"PageRank, {pages:,} pages", lambda: pagerank(edges), "networkx", lambda: networkx.pagerank(graph), 2)
 
 
 def compare_simulation(kind: str, matrix: Any, walkers: int | None) -> None:

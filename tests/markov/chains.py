@@ -29,9 +29,7 @@ def random_links(size, links=8, seed=0, skew=1):
 
 def birth_death(size, up, down):
     up, down = np.broadcast_to(up, size - 1), np.broadcast_to(down, size - 1)
-    return sparse.diags_array(
-        [down, 1 - np.append(up, 0) - np.append(0, down), up], offsets=[-1, 0, 1]
-    ).tocsr()
+    return sparse.diags_array([down, 1 - np.append(up, 0) - np.append(0, down), up], offsets=[-1, 0, 1]).tocsr()
 
 
 def ruin(size, up=0.5):

@@ -68,9 +68,7 @@ def test_posterior_matches_the_exact_beta():
 
 
 def test_a_tiny_prior_keeps_moves_possible_and_a_zero_rules_them_out():
-    assert (
-        fit("aa", states=["a", "b"], prior=1e-4).posterior(lambda drawn: drawn.is_ergodic, 50, seed=0).all()
-    )
+    assert fit("aa", states=["a", "b"], prior=1e-4).posterior(lambda drawn: drawn.is_ergodic, 50, seed=0).all()
     prior = {"b": {"a": 2}, "a": {"a": 1, "b": 1}}
     assert_allclose(fit("aba", prior=prior).matrix, [[1 / 3, 2 / 3], [1, 0]])
 
@@ -80,9 +78,7 @@ def test_second_order():
     assert chain.period == 3
     assert chain.distribution(("a", "a"))[[("a", "b")]].item() == 1
     smoothed = fit("aabaabaab", order=2, prior=1)
-    assert_allclose(
-        smoothed.matrix, [[0.2, 0.8, 0, 0], [0, 0, 0.75, 0.25], [0.75, 0.25, 0, 0], [0, 0, 0.5, 0.5]]
-    )
+    assert_allclose(smoothed.matrix, [[0.2, 0.8, 0, 0], [0, 0, 0.75, 0.25], [0.75, 0.25, 0, 0], [0, 0, 0.5, 0.5]])
     assert fit(smoothed.simulate(50, seed=0), states=smoothed.states, prior=1).counts.to_numpy().sum() == 50
     ended = fit("aabac", order=2, prior=1, never_left="absorbing")
     assert ended.absorbing_states == [("a", "c"), ("b", "c"), ("c", "c")]
@@ -93,9 +89,7 @@ def test_the_true_order_wins():
     second = [0, 1]
     for flip in rng.random(3000) < 0.2:
         second.append(second[-1] ^ second[-2] ^ int(flip))
-    for order, path in enumerate(
-        [rng.integers(3, size=3000), MarkovChain(WEATHER).simulate(3000, seed=0), second]
-    ):
+    for order, path in enumerate([rng.integers(3, size=3000), MarkovChain(WEATHER).simulate(3000, seed=0), second]):
         table = compare_orders(path, 3)
         assert table["bic"].idxmin() == table["probability"].idxmax() == order
 

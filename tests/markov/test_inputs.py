@@ -28,9 +28,7 @@ def test_every_form_gives_the_same_chain(table):
     assert_allclose(MarkovChain(table, NAMES).step_matrix().loc[NAMES, NAMES], WEATHER, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "row", [[0.333] * 3, [0.33] * 3, [0.167] * 6, [0.5, 0.4999], [1 - 0.9 - 0.1, 0.9, 0.1]]
-)
+@pytest.mark.parametrize("row", [[0.333] * 3, [0.33] * 3, [0.167] * 6, [0.5, 0.4999], [1 - 0.9 - 0.1, 0.9, 0.1]])
 def test_rounded_rows_are_rescaled(row):
     matrix = MarkovChain([row, *np.eye(len(row))[1:]]).matrix
     assert matrix.min() >= 0

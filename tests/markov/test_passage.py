@@ -37,13 +37,9 @@ def test_rewards():
     churn = MarkovChain({"paying": {"paying": 0.9, "gone": 0.1}, "gone": {"gone": 1}})
     assert_allclose(churn.expected_reward({"paying": 10}), [100, 0])
     chain, rewards = MarkovChain(WEATHER), np.array([3, -7])
-    assert_allclose(
-        chain.expected_reward(rewards, 0.9), np.linalg.solve(np.eye(2) - 0.9 * chain.matrix, rewards)
-    )
+    assert_allclose(chain.expected_reward(rewards, 0.9), np.linalg.solve(np.eye(2) - 0.9 * chain.matrix, rewards))
     for steps in (0, 2, 77):
-        total = sum(
-            (np.linalg.matrix_power(0.99 * chain.matrix, t) @ rewards for t in range(steps)), np.zeros(2)
-        )
+        total = sum((np.linalg.matrix_power(0.99 * chain.matrix, t) @ rewards for t in range(steps)), np.zeros(2))
         assert_allclose(chain.expected_reward(rewards, 0.99, steps), total)
     with pytest.raises(StanchionError, match="earns for ever"):
         chain.expected_reward(rewards)

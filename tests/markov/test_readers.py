@@ -70,9 +70,7 @@ def test_sequences(saved, text, options):
     assert MarkovChain.fit(saved(text), **options).counts.to_numpy().tolist() == [[1, 1], [1, 1]]
 
 
-@pytest.mark.parametrize(
-    "text", ["a,b\nb,c\n", "Target;Source\nb;a\nc;b\n", "x,y,w\na,b,2\nb,c,5\n", "a b\nb c\n"]
-)
+@pytest.mark.parametrize("text", ["a,b\nb,c\n", "Target;Source\nb;a\nc;b\n", "x,y,w\na,b,2\nb,c,5\n", "a b\nb c\n"])
 def test_edges(saved, text):
     assert pagerank(saved(text)).to_dict() == pytest.approx(pagerank([("a", "b"), ("b", "c")]).to_dict())
 

@@ -30,9 +30,7 @@ def test_a_tiny_link_is_still_a_link():
 
 
 def test_the_pair_that_most_breaks_balance_and_the_reversed_chain():
-    chain = MarkovChain(
-        [[0.1, 0.8, 0.1, 0], [0.1, 0.1, 0.4, 0.4], [0.5, 0.1, 0.4, 0], [1, 0, 0, 0]], list("abcd")
-    )
+    chain = MarkovChain([[0.1, 0.8, 0.1, 0], [0.1, 0.1, 0.4, 0.4], [0.5, 0.1, 0.4, 0], [1, 0, 0, 0]], list("abcd"))
     flows = chain.stationary.to_numpy()[:, None] * chain.matrix
     balance = chain.detailed_balance()
     assert not balance

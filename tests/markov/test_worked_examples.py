@@ -19,9 +19,7 @@ def test_two_brands(make):
 
 def test_sun_and_rain(make):
     chain = make(WEATHER, ["sun", "rain"])
-    assert_allclose(
-        [chain.distribution("sun", steps=t)["sun"] for t in (1, 2, 3, 4)], [0.8, 0.72, 0.688, 0.6752]
-    )
+    assert_allclose([chain.distribution("sun", steps=t)["sun"] for t in (1, 2, 3, 4)], [0.8, 0.72, 0.688, 0.6752])
     assert_allclose([chain.distribution("rain", steps=t)["sun"] for t in (1, 2, 3)], [0.4, 0.56, 0.624])
     assert_allclose(chain.stationary[["sun", "rain"]], [2 / 3, 1 / 3])
     assert chain.spectral_gap == pytest.approx(0.6)

@@ -106,9 +106,7 @@ class MarkovChain(ChainStructure):
     def distribution(self, start: Any, steps: int = 1) -> pd.Series:
         """The probability of each state `steps` after `start`."""
         row = named.distribution(self.states, start)[None]
-        return self._series(
-            dynamics.advance(self._kernel, row, whole_number("steps", steps, 0))[0], "probability"
-        )
+        return self._series(dynamics.advance(self._kernel, row, whole_number("steps", steps, 0))[0], "probability")
 
     def limit(self, start: Any) -> pd.Series:
         """The distribution that the chain tends to from `start`. If there is none, the error says why."""
@@ -126,9 +124,7 @@ class MarkovChain(ChainStructure):
         """
         self._require_one_class()
         if isinstance(steps, Iterable):
-            times = np.array(
-                sorted({whole_number("steps", time, 0, 2**62) for time in steps}), dtype=np.int64
-            )
+            times = np.array(sorted({whole_number("steps", time, 0, 2**62) for time in steps}), dtype=np.int64)
         else:
             times = np.arange(whole_number("steps", steps, 0, MOST_TIMES) + 1)
         rows = self._starts(start, "The worst start")
@@ -202,9 +198,7 @@ class MarkovChain(ChainStructure):
             )
         return self._series(passage.expected_reward(self._kernel, earned, discount), "value")
 
-    def simulate(
-        self, steps: int, start: Any = None, *, walkers: int | None = None, seed: int | None = None
-    ) -> Array:
+    def simulate(self, steps: int, start: Any = None, *, walkers: int | None = None, seed: int | None = None) -> Array:
         """An array of the start and `steps` further states; with `walkers`, a row for each.
 
         Without a `start`, each walker's is drawn from `stationary`.
@@ -214,9 +208,7 @@ class MarkovChain(ChainStructure):
             1 if walkers is None else whole_number("walkers", walkers, 1),
         )
         if count * (steps + 1) > (most := min(STORED_VALUES, memory_bytes() / 24)):
-            raise LimitError(
-                f"{count * (steps + 1):,} simulated states are past the limit here of {most:,.0f}."
-            )
+            raise LimitError(f"{count * (steps + 1):,} simulated states are past the limit here of {most:,.0f}.")
         if start is None:
             self._require_one_class("default start")
         first = self._kernel.weights if start is None else named.distribution(self.states, start)
@@ -252,9 +244,7 @@ class MarkovChain(ChainStructure):
 
     def _transient(self) -> pd.Index:
         if self._kernel.recurrent.all():
-            raise ComputationError(
-                "Every state is recurrent, so nothing is absorbed. Try hitting_times(targets)."
-            )
+            raise ComputationError("Every state is recurrent, so nothing is absorbed. Try hitting_times(targets).")
         return self.states[~self._kernel.recurrent]
 
     def _require_limit(self, start: Array, what: str) -> None:

@@ -135,6 +135,4 @@ class ChainStructure:
         return pd.Series(values, index=self.states, name=name, copy=True)
 
     def _square(self, values: Array) -> pd.DataFrame:
-        return pd.DataFrame(
-            values, index=self.states.rename("from"), columns=self.states.rename("to"), copy=False
-        )
+        return pd.DataFrame(values, index=self.states.rename("from"), columns=self.states.rename("to"), copy=False)

@@ -112,9 +112,7 @@ def _ending_policy(stacked: Matrix, gains: Array, names: pd.Index) -> Array:
     rests = (offered.indices == sources) & (offered.data == 1) & (gains[actions, sources] == 0)
     backwards = sparse.csr_array((offered.data, (offered.indices, sources)), shape=(size, size))
     nearer = search(backwards, np.bincount(sources[rests], minlength=size) > 0)
-    refuse_where(
-        names, nearer < 0, "A discount of 1 needs an end, an absorbing state that earns 0; none is in reach"
-    )
+    refuse_where(names, nearer < 0, "A discount of 1 needs an end, an absorbing state that earns 0; none is in reach")
     useful = rests | (offered.indices == nearer[sources])
     choice = np.zeros(size, dtype=np.intp)
     choice[sources[useful]] = actions[useful]

@@ -40,9 +40,7 @@ MOST_LINKS = 50_000_000
 class FittedChain(MarkovChain):
     """An estimated chain, which remembers its counts and its prior."""
 
-    def __init__(
-        self, counts: Sparse, alphas: Sparse, fixed: Sparse, states: pd.Index, has_prior: bool
-    ) -> None:
+    def __init__(self, counts: Sparse, alphas: Sparse, fixed: Sparse, states: pd.Index, has_prior: bool) -> None:
         self._counts, self._alphas, self._fixed, self._has_prior = counts, alphas, fixed, has_prior
         super().__init__(self._matrix_from(alphas), states)
 
@@ -74,9 +72,7 @@ class FittedChain(MarkovChain):
         index = pd.MultiIndex([self.states, self.states], [rows, columns], names=["from", "to"])
         return pd.DataFrame(table | {"lower": lower, "upper": upper}, index=index)
 
-    def posterior(
-        self, quantity: Callable[[MarkovChain], Any], draws: int = 1000, *, seed: int | None = None
-    ) -> Any:
+    def posterior(self, quantity: Callable[[MarkovChain], Any], draws: int = 1000, *, seed: int | None = None) -> Any:
         """Independent posterior draws of `quantity(chain)`.
 
         A number gives a Series of draws; a Series or DataFrame gives a DataFrame with a row per draw and a
@@ -84,9 +80,7 @@ class FittedChain(MarkovChain):
         """
         self._require_prior()
         rng = np.random.default_rng(settled_seed(seed))
-        values = [
-            quantity(chain) for chain in itertools.islice(self._chains(rng), whole_number("draws", draws, 1))
-        ]
+        values = [quantity(chain) for chain in itertools.islice(self._chains(rng), whole_number("draws", draws, 1))]
         if isinstance(values[0], pd.DataFrame):
             values = [frame.stack() for frame in values]
         index = pd.RangeIndex(len(values), name="draw")
@@ -135,9 +129,7 @@ def fit(observed: Observations, order: int, prior: Any, never_left: NeverLeft | 
         codes, states = observed.codes[ends], symbols
     elif prior is not None or never_left == "uniform":  # Runs that were never seen become possible.
         _require_links(len(symbols) ** (order + 1))
-        codes = np.ravel_multi_index(
-            [observed.codes[ends - lag] for lag in range(order)][::-1], [len(symbols)] * order
-        )
+        codes = np.ravel_multi_index([observed.codes[ends - lag] for lag in range(order)][::-1], [len(symbols)] * order)
         states = as_index(itertools.product(symbols.tolist(), repeat=order))
     else:
         codes = observed.contexts(ends, order)
@@ -155,9 +147,7 @@ def fit(observed: Observations, order: int, prior: Any, never_left: NeverLeft | 
     return _estimate(tally, prior, never_left)
 
 
-def from_counts(
-    table: Any, states: Iterable[Hashable] | None, prior: Any, never_left: NeverLeft | None
-) -> FittedChain:
+def from_counts(table: Any, states: Iterable[Hashable] | None, prior: Any, never_left: NeverLeft | None) -> FittedChain:
     counts, names = labelled_matrix(_with_every_state(table), states)
     return _estimate(Tally(sparse.csr_array(counts), names, None, len(names)), prior, never_left)
 
@@ -175,12 +165,8 @@ def _with_every_state(table: Any) -> Any:
 
 def _count(sources: Array, targets: Array, rows: int, columns: int) -> Sparse:
     if rows * columns <= len(sources):
-        return sparse.csr_array(
-            np.bincount(sources * columns + targets, minlength=rows * columns).reshape(rows, -1)
-        )
-    return sparse.csr_array(
-        (np.ones(len(sources), dtype=np.int64), (sources, targets)), shape=(rows, columns)
-    )
+        return sparse.csr_array(np.bincount(sources * columns + targets, minlength=rows * columns).reshape(rows, -1))
+    return sparse.csr_array((np.ones(len(sources), dtype=np.int64), (sources, targets)), shape=(rows, columns))
 
 
 def _require_links(links: int) -> None:
@@ -196,9 +182,7 @@ def _every_move(tally: Tally, rows: Array) -> Sparse:
     size, width = len(tally.states), tally.symbols
     _require_links(int(rows.sum()) * width)
     columns = ((np.flatnonzero(rows) * width % size)[:, None] + np.arange(width)).ravel()
-    return sparse.csr_array(
-        (np.ones(len(columns)), columns, np.append(0, np.cumsum(rows * width))), shape=(size, size)
-    )
+    return sparse.csr_array((np.ones(len(columns)), columns, np.append(0, np.cumsum(rows * width))), shape=(size, size))
 
 
 def _pseudo_count(prior: object) -> float:
@@ -273,9 +257,7 @@ def compare_orders(
         evidence = _log_rising(alpha, cells) - _log_rising(alpha * width, totals)
         with np.errstate(over="ignore"):
             free = np.float64(width) ** order * (width - 1)
-        rows.append(
-            (free, likelihood, 2 * (free - likelihood), free * np.log(len(times)) - 2 * likelihood, evidence)
-        )
+        rows.append((free, likelihood, 2 * (free - likelihood), free * np.log(len(times)) - 2 * likelihood, evidence))
     columns = ["parameters", "log_likelihood", "aic", "bic", "log_evidence"]
     table = pd.DataFrame(rows, columns=columns).rename_axis("order")
     return table.assign(probability=special.softmax(table["log_evidence"].to_numpy()))

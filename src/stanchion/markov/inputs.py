@@ -72,9 +72,7 @@ def _from_mapping(table: Mapping[Hashable, Any]) -> tuple[Matrix, pd.Index]:
     names = as_index(list(table))
     for name, row in table.items():
         if not isinstance(row, Mapping):
-            raise InputError(
-                f"Row {name!r} must map next states to probabilities, as in {{'a': {{'b': 1}}}}."
-            )
+            raise InputError(f"Row {name!r} must map next states to probabilities, as in {{'a': {{'b': 1}}}}.")
     targets = pd.Index([target for row in table.values() for target in row], tupleize_cols=False)
     columns = names.get_indexer(targets)
     if (columns < 0).any():
@@ -99,18 +97,12 @@ def _is_numeric(row: Any) -> bool:
 
 def _from_array(table: Any, names: pd.Index | None) -> Matrix:
     def row(position: int) -> str:
-        return (
-            f"Row {name_at(names, position) if names is not None and position < len(names) else position!r}"
-        )
+        return f"Row {name_at(names, position) if names is not None and position < len(names) else position!r}"
 
     if getattr(getattr(table, "dtype", None), "kind", "") == "c":
         raise InputError("The matrix holds complex numbers.")
     try:
-        matrix = (
-            sparse.csr_array(table, dtype=float, copy=True)
-            if sparse.issparse(table)
-            else np.asarray(table, float)
-        )
+        matrix = sparse.csr_array(table, dtype=float, copy=True) if sparse.issparse(table) else np.asarray(table, float)
     except (TypeError, ValueError):
         rows = list(table) if isinstance(table, Iterable) else []
         for position, values in enumerate(rows):
@@ -149,16 +141,11 @@ def _checked(matrix: Matrix, names: pd.Index) -> Matrix:
     if bad.size:
         value = entries.data[bad[0]]
         problem = (
-            "a missing value (NaN)"
-            if np.isnan(value)
-            else "a negative entry"
-            if value < 0
-            else "an infinite entry"
+            "a missing value (NaN)" if np.isnan(value) else "a negative entry" if value < 0 else "an infinite entry"
         )
         raise InputError(
             f"Row {name_at(names, rows[bad[0]])!r} has {problem} "
-            f"in column {name_at(names, entries.indices[bad[0]])!r}"
-            + ("." if np.isnan(value) else f": {value:g}.")
+            f"in column {name_at(names, entries.indices[bad[0]])!r}" + ("." if np.isnan(value) else f": {value:g}.")
         )
     entries.eliminate_zeros()
     return entries.toarray() if is_dense else entries

@@ -65,9 +65,7 @@ def passage_times(kernel: Kernel) -> Array:
     if transient.any():
         moves, leak = kernel.confined(transient)
         times[np.ix_(transient, transient)] = _all_pairs(dense(moves), leak, np.ones(len(leak)))
-        onward = 1 + _mean(
-            dense(block(kernel.matrix, transient, recurrent)), times[np.ix_(recurrent, recurrent)]
-        )
+        onward = 1 + _mean(dense(block(kernel.matrix, transient, recurrent)), times[np.ix_(recurrent, recurrent)])
         times[np.ix_(transient, recurrent)] = _mean(expected_visits(kernel), onward)
     return times
 

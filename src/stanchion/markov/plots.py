@@ -47,29 +47,21 @@ class Plots:
         # Points in the plane are complex numbers.
         places = -np.exp(-2j * np.pi * np.arange(size) / size) * (1 if size < 3 else -1j)
         radius = min(0.27, 1.25 / size)
-        colours = {
-            state: COLOURS[i % 7] for i, members in enumerate(chain.recurrent_classes) for state in members
-        }
+        colours = {state: COLOURS[i % 7] for i, members in enumerate(chain.recurrent_classes) for state in members}
         for state, place in zip(chain.states.tolist(), places, strict=True):
             colour = colours.get(state, "0.55")
-            axes.add_patch(
-                Circle(_xy(place), radius, facecolor=to_rgba(colour, 0.25), edgecolor=colour, linewidth=1.5)
-            )
+            axes.add_patch(Circle(_xy(place), radius, facecolor=to_rgba(colour, 0.25), edgecolor=colour, linewidth=1.5))
             points_across = 2 * radius * 72 * side / (2 + 6 * radius)
             fitting = float(np.clip(1.5 * points_across / max(len(str(state)), 1), 6, 12))
             axes.text(*_xy(place), literal(state), ha="center", va="center", fontsize=fitting)
         matrix = chain.step_matrix().to_numpy()
         links = np.argwhere(matrix > threshold)
-        curves = [
-            _loop(places[i], radius) if i == j else _arc(places[i], places[j], radius) for i, j in links
-        ]
+        curves = [_loop(places[i], radius) if i == j else _arc(places[i], places[j], radius) for i, j in links]
         for curve, probability in zip(curves, matrix[matrix > threshold], strict=True):
             _arrow(axes, curve, probability)
         if 0 < len(links) <= MOST_LABELLED_LINKS:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            for spot, probability in zip(
-                _clear_spots(curves, places), matrix[matrix > threshold], strict=True
-            ):
+            for spot, probability in zip(_clear_spots(curves, places), matrix[matrix > threshold], strict=True):
                 axes.text(*_xy(spot), f"{probability:.3g}", ha="center", va="center", fontsize=9, bbox=box)
         reach = 1 + 3 * radius
         height = reach if size > 2 else reach / 2.2
@@ -97,9 +89,7 @@ class Plots:
         axes.set_prop_cycle(color=COLOURS)
         distances = np.array(list(dynamics.distances_over_time(kernel, rows, times)))
         lines = axes.plot(times, distances, marker="o" if len(times) <= 40 else "", markersize=3)
-        names = [
-            start if is_state(chain.states, start) else f"start {i}" for i, start in enumerate(starts, 1)
-        ]
+        names = [start if is_state(chain.states, start) else f"start {i}" for i, start in enumerate(starts, 1)]
         axes.set(xlabel="Step", ylabel="Total-variation distance to stationary", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         return _with_legend(figure, lines, names, "Start")
@@ -117,9 +107,7 @@ class Plots:
         axes = figure.subplots()
         lines = []
         for state, colour in zip(shown, COLOURS, strict=False):
-            lines += axes.plot(
-                times, np.searchsorted(np.flatnonzero(visited == state), times) / times, color=colour
-            )
+            lines += axes.plot(times, np.searchsorted(np.flatnonzero(visited == state), times) / times, color=colour)
             axes.axhline(limits[state], color=colour, linestyle="--", linewidth=1)
         axes.set(xscale="log", xlabel="Steps", ylabel="Share of time (dashed: stationary)")
         return _with_legend(figure, lines, chain.states[shown].tolist(), "State")
@@ -127,9 +115,7 @@ class Plots:
 
 def _with_legend(figure: Figure, lines: list[Line2D], names: list[Any], title: str) -> Figure:
     figure.axes[0].spines[["top", "right"]].set_visible(False)
-    figure.legend(
-        lines, [literal(name) for name in names], title=title, loc="outside right upper", frameon=False
-    )
+    figure.legend(lines, [literal(name) for name in names], title=title, loc="outside right upper", frameon=False)
     return figure
 
 
@@ -149,17 +135,13 @@ def _arc(source: complex, target: complex, radius: float) -> Array:
 
 
 def _loop(place: complex, radius: float) -> Array:
-    return place + place * radius * np.array([1, 2.6, 2.6, 1]) * np.exp(
-        1j * np.array([0.45, 0.55, -0.55, -0.45])
-    )
+    return place + place * radius * np.array([1, 2.6, 2.6, 1]) * np.exp(1j * np.array([0.45, 0.55, -0.55, -0.45]))
 
 
 def _arrow(axes: Axes, curve: Array, probability: float) -> None:
     path = Path([_xy(point) for point in curve], [Path.MOVETO, *[Path.CURVE4] * 3])
     width = 0.6 + 1.8 * probability
-    axes.add_patch(
-        FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=14, linewidth=width, color=LINK_COLOUR)
-    )
+    axes.add_patch(FancyArrowPatch(path=path, arrowstyle="-|>", mutation_scale=14, linewidth=width, color=LINK_COLOUR))
 
 
 def _clear_spots(curves: list[Array], places: Array) -> list[complex]:

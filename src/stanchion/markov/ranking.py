@@ -107,9 +107,7 @@ def _link_matrix(edges: Any, nodes: Iterable[Hashable] | None) -> tuple[Matrix, 
         raise InputError("The third value of an edge is its weight, and must be a number.") from None
     if (bad := np.flatnonzero(~((values >= 0) & (values < np.inf)))).size:
         edge = name_at(pages, sources[bad[0]]), name_at(pages, targets[bad[0]])
-        raise InputError(
-            f"The edge {edge!r} has weight {values[bad[0]]:g}; weights must be finite and at least 0."
-        )
+        raise InputError(f"The edge {edge!r} has weight {values[bad[0]]:g}; weights must be finite and at least 0.")
     if size <= DENSE_PAGES:
         return np.bincount(sources * size + targets, values, size * size).reshape(size, size), pages
     return sparse.csr_array((values, (sources, targets)), shape=(size, size)), pages
@@ -144,9 +142,7 @@ def _ends_and_weights(edges: Any) -> tuple[Array, Array | None, Array]:
         edges = [edge for source, targets in edges.items() for edge in _out_links(source, targets)]
     edges = edges if isinstance(edges, list | tuple) else list(edges)
     kinds = set(map(type, edges))
-    widths = (
-        set(map(len, edges)) if all(issubclass(kind, tuple | list | np.ndarray) for kind in kinds) else {0}
-    )
+    widths = set(map(len, edges)) if all(issubclass(kind, tuple | list | np.ndarray) for kind in kinds) else {0}
     if not widths <= {2, 3}:
         raise InputError("Each edge must be a (source, target) pair or a (source, target, weight) triple.")
     if widths == {2, 3}:

@@ -45,14 +45,10 @@ def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hasha
     if names is None:
         return values
     if (side is None and len(names) != len(values)) or len(names) != values.shape[1]:
-        raise InputError(
-            f"{path} has {len(values)} rows of {values.shape[1]} numbers; the table must be square."
-        )
+        raise InputError(f"{path} has {len(values)} rows of {values.shape[1]} numbers; the table must be square.")
     side = side or names
     spelling = {name.casefold(): name for name in side}
-    labels = _labels(
-        [*side, *(name if name in side else spelling.get(name.casefold(), name) for name in names)]
-    )
+    labels = _labels([*side, *(name if name in side else spelling.get(name.casefold(), name) for name in names)])
     return pd.DataFrame(values, index=labels[: len(side)], columns=labels[len(side) :])
 
 
@@ -126,9 +122,7 @@ def _without_titles(path: PathLike, rows: list[Row], names: dict[str, Any] | Non
     seen = Counter(cell for row in rows for cell in row)
     start = next((i for i, row in enumerate(rows) if any(seen[cell] > 1 for cell in row if cell)), 0)
     below = {cell for row in rows[start:] for cell in row} - GAPS
-    if not start or (
-        all(map(is_number, below)) and not any(is_number(cell) for row in rows[:start] for cell in row)
-    ):
+    if not start or (all(map(is_number, below)) and not any(is_number(cell) for row in rows[:start] for cell in row)):
         return rows[start:]
     raise InputError(
         f"{path}: nothing in the first row ({', '.join(rows[0][:4])}) occurs again, so it may be a header or "
@@ -176,14 +170,10 @@ def _values(path: PathLike, cells: Array, delimiter: str, side: list[str] | None
     texts[texts == ""] = "0"
     numbers = parse_columns({"of values": texts}, delimiter, str(path))["of values"]
     if numbers.dtype == object:
-        row, column = divmod(
-            next((i for i, cell in enumerate(cells.flat) if _is_name(cell)), -1), cells.shape[1]
-        )
+        row, column = divmod(next((i for i, cell in enumerate(cells.flat) if _is_name(cell)), -1), cells.shape[1])
         if row < 0:
             raise InputError(f"{path} mixes decimal points with decimal commas.")
-        raise InputError(
-            f"{path}: row {side[row] if side else row + 1!r} has {cells[row, column]!r}, not a number."
-        )
+        raise InputError(f"{path}: row {side[row] if side else row + 1!r} has {cells[row, column]!r}, not a number.")
     return (numbers / divisors)[codes].reshape(cells.shape)
 
 
@@ -209,14 +199,8 @@ def _edges(path: PathLike, cells: Array, delimiter: str) -> pd.DataFrame:
     if (empty := np.flatnonzero(cells == "")).size:
         raise InputError(f"{path}: data row {empty[0] // cells.shape[1] + 1} has an empty cell.")
     codes, texts = pd.factorize(cells[:, :2].ravel())
-    table = pd.DataFrame(
-        pd.Index(_labels(texts)).to_numpy()[codes].reshape(-1, 2), columns=["source", "target"]
-    )
-    return (
-        table.assign(weight=_values(path, cells[:, 2:], delimiter, None)[:, 0])
-        if cells.shape[1] == 3
-        else table
-    )
+    table = pd.DataFrame(pd.Index(_labels(texts)).to_numpy()[codes].reshape(-1, 2), columns=["source", "target"])
+    return table.assign(weight=_values(path, cells[:, 2:], delimiter, None)[:, 0]) if cells.shape[1] == 3 else table
 
 
 def _nested(path: PathLike, edges: pd.DataFrame) -> dict[Hashable, dict[Hashable, float]]:

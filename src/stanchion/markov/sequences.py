@@ -53,9 +53,7 @@ def observe(
     try:
         codes, seen = pd.factorize(values)
     except TypeError:
-        raise InputError(
-            "A state must be text, a number or a tuple, and sequences must not nest further."
-        ) from None
+        raise InputError("A state must be text, a number or a tuple, and sequences must not nest further.") from None
     # Whole numbers become floats in any table that has a gap.
     labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in seen.tolist()]
     if known is None:
@@ -100,9 +98,7 @@ def _flattened(sequences: Any, known: pd.Index | None) -> tuple[Array, list[int]
     if not all(map(_is_sequence, items)):
         raise InputError("sequences mixes single states with sequences of them.")
     lengths = [len(item) for item in items]
-    if all(
-        isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype == items[0].dtype for item in items
-    ):
+    if all(isinstance(item, np.ndarray) and item.ndim == 1 and item.dtype == items[0].dtype for item in items):
         return np.concatenate(list(items)), lengths
     return np.fromiter(chain.from_iterable(items), dtype=object, count=sum(lengths)), lengths
 

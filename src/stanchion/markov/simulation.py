@@ -32,9 +32,7 @@ class Stepper:
         # The likeliest link of each row takes up what rounding left over.
         firsts, rows = graph.indptr[:-1], entry_rows(graph)
         largest = np.flatnonzero(widths == np.maximum.reduceat(widths, firsts)[rows])
-        widths[largest[np.searchsorted(largest, firsts)]] += (1 << self.bits) - np.add.reduceat(
-            widths, firsts
-        )
+        widths[largest[np.searchsorted(largest, firsts)]] += (1 << self.bits) - np.add.reduceat(widths, firsts)
         self.ends = np.cumsum(widths)
 
         cells_per_row = min(min(draws // 8, MOST_CELLS) // self.size, 4096 * graph.nnz // self.size)

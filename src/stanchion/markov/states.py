@@ -86,9 +86,7 @@ def per_state(states: pd.Index, values: Any, what: str, missing: float = 0.0) ->
     except (TypeError, ValueError):
         raise InputError(f"{what} must hold only numbers.") from None
     if numbers.shape != result[where].shape:
-        raise InputError(
-            f"{what} needs one number for each of {len(states):,} states, not shape {numbers.shape}."
-        )
+        raise InputError(f"{what} needs one number for each of {len(states):,} states, not shape {numbers.shape}.")
     result[where] = numbers
     refuse_where(states, ~np.isfinite(result) & (result != missing), f"{what} is not a finite number")
     return result

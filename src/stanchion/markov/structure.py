@@ -90,9 +90,7 @@ class Structure:
         periods[self.labels[self.matrix.diagonal() > 0]] = 1
         if np.any((periods == 0) & (self.sizes > 1)):
             sources = entry_rows(self.within)
-            np.gcd.at(
-                periods, self.labels[sources], self.depths[sources] + 1 - self.depths[self.within.indices]
-            )
+            np.gcd.at(periods, self.labels[sources], self.depths[sources] + 1 - self.depths[self.within.indices])
         return periods
 
 
