@@ -51,6 +51,10 @@ class Plan:
     keep_unconstrained: bool = False
 
     @property
+    def adapts(self) -> bool:
+        return self.adapt and self.warmup > 0
+
+    @property
     def iterations(self) -> int:
         return self.warmup + self.draws * self.thin
 

@@ -66,7 +66,7 @@ class Layout:
                 for rows in block if lead > 1 else [block]:
                     rows.view(np.int64)[...] = rows
                 block = block.view(np.int64)
-            backwards = block.reshape(*table.shape[:-1], *shape[::-1])  # Stan's first index runs fastest.
+            backwards = block.reshape(table.shape[:-1] + shape[::-1])  # Stan's first index runs fastest.
             variables[name] = backwards.transpose(*range(lead), *range(backwards.ndim - 1, lead - 1, -1))
         return variables
 

@@ -61,3 +61,11 @@ def adaptation(comments: list[bytes]) -> tuple[float, Array]:
             break
         rows.append(line[1:])
     return step, _parse(rows) if rows else np.empty((1, 0))
+
+
+def adapted(path: Path) -> tuple[float, Array] | None:
+    """The same at full precision, from the file that CmdStan fills in only if it adapted."""
+    if not (content := path.read_bytes().strip()):
+        return None
+    saved = orjson.loads(content)
+    return saved["stepsize"], np.atleast_2d(saved["inv_metric"])

@@ -44,6 +44,9 @@ def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, 
     finished = sorted(chains.tuned)
     kept: Any = finished if failures else slice(None)
     steps, metrics = map(np.array, zip(*(chains.tuned[chain] for chain in finished), strict=True))
+    if not plan.adapts:  # CmdStan reports only six digits, too few for the metric of a narrow ridge.
+        steps = steps if plan.step_size is None else plan.step_size[kept]
+        metrics = metrics if plan.inverse_metric is None else plan.inverse_metric[kept].reshape(metrics.shape)
     points = chains.points[kept] if plan.keep_unconstrained else None
     trace = Trace(chains.statistics[kept], points, steps, metrics if plan.is_dense else metrics[:, 0])
     return Sampled(trace, chains.columns, chains.table[kept], sum(chains.rejections), failures)
@@ -91,6 +94,11 @@ class _Chains:
         targets = (self.statistics[chain, :, : self._first], 0), (self.table[chain], self._first)
         tuned = output.adaptation(output.read_into(self.results[chain], *targets))
         self.results[chain].unlink()
+        if (
+            tuned[1].size
+            and (adapted := self.results[chain].with_name(f"{self.results[chain].stem}_metric.json")).exists()
+        ):
+            tuned = output.adapted(adapted) or tuned
         if self.details:
             self._read_points(chain, self.details[chain])
         self.tuned[chain] = tuned
@@ -117,7 +125,7 @@ def without_empty(values: Any) -> Any:
 
 
 def _nuts_settings(run: Executable, plan: Plan) -> dict[str, Any]:
-    adapt, metrics = plan.adapt and plan.warmup > 0, plan.inverse_metric
+    adapt, metrics = plan.adapts, plan.inverse_metric
     return {
         "iter_warmup": plan.warmup,
         "save_warmup": plan.save_warmup,

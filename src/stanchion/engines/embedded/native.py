@@ -160,7 +160,7 @@ class Handle:
         shape = (plan.chains, self.dim, self.dim) if plan.is_dense else (plan.chains, self.dim)
         wanted_steps = np.ones(plan.chains) if plan.step_size is None else plan.step_size
         # stanli takes one step size for all chains. Scaling a chain's metric is the same as scaling its step.
-        stretch = np.ones(plan.chains) if plan.adapt else wanted_steps / wanted_steps[0]
+        stretch = np.ones(plan.chains) if plan.adapts else wanted_steps / wanted_steps[0]
         squared = (stretch**2).reshape(-1, *[1] * (len(shape) - 1))
         metric = None if plan.inverse_metric is None else np.ascontiguousarray(plan.inverse_metric * squared)
         steps, adapted = np.empty(plan.chains), np.empty(shape)
@@ -168,7 +168,7 @@ class Handle:
             1 + plan.is_dense,
             _pointer(metric),
             wanted_steps[0],
-            plan.adapt,
+            plan.adapts,
             _pointer(steps),
             _pointer(adapted),
         )
