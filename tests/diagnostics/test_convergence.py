@@ -9,9 +9,7 @@ from stanchion.diagnostics.convergence import convergence, ess_mean, mcse_mean
 def varied_columns(seed, chains, length):
     rng = np.random.default_rng(seed)
     noise = rng.normal(size=(chains, length))
-    columns = [
-        lfilter([1], [1, -memory], rng.normal(size=noise.shape)) for memory in (-0.9, -0.3, 0, 0.7, 0.999)
-    ]
+    columns = [lfilter([1], [1, -memory], rng.normal(size=noise.shape)) for memory in (-0.9, -0.3, 0, 0.7, 0.999)]
     columns += [
         noise + np.arange(chains)[:, None],
         noise * np.arange(1, chains + 1)[:, None],
@@ -21,9 +19,7 @@ def varied_columns(seed, chains, length):
     return np.stack(columns, axis=2)
 
 
-@pytest.mark.parametrize(
-    ("chains", "length"), [(4, 1000), (2, 333), (3, 9), (2, 6), (8, 50), (2, 21), (4, 5001)]
-)
+@pytest.mark.parametrize(("chains", "length"), [(4, 1000), (2, 333), (3, 9), (2, 6), (8, 50), (2, 21), (4, 5001)])
 def test_equal_to_arviz(chains, length):
     draws = varied_columns(length, chains, length)
     axes = {"chain_axis": 0, "draw_axis": 1}

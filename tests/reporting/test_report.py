@@ -76,6 +76,7 @@ def test_a_failed_report_leaves_the_earlier_one(fitted, tmp_path, monkeypatch):
         written(fitted("coin"), tmp_path / "absent")
 
 
+@pytest.mark.browser
 def test_the_page_in_a_browser(fitted, tmp_path):
     pages = {
         "level[<script>document.title='run'</script>]": st.crosscheck(fitted("hostile")).report(tmp_path / "a.html"),

@@ -77,5 +77,8 @@ def slow_mixing(columns: Columns, measured: Convergence, wanted: float = SMALLES
         column = int(np.nanargmin(ess))
         name, side = columns.names[column], "bulk" if ess[column] == measured.ess_bulk[column] else "tail"
         cause = "Slow mixing" if ess[column] < total / 5 else "Too few draws"
-        evidence = f"{cause}: the {side} ESS of {name}{_others(int(low.sum()))} is {ess[column]:,.0f} from {total:,} draws, under {wanted:,.0f}."
+        evidence = (
+            f"{cause}: the {side} ESS of {name}{_others(int(low.sum()))} is {ess[column]:,.0f} from {total:,} draws, "
+            f"under {wanted:,.0f}."
+        )
         yield Finding("slow_mixing", name, evidence, LONGER)

@@ -133,7 +133,7 @@ class Repair:
         except LimitError:  # There is no room for more draws, unless it was the time limit.
             self.sampler.monitor.tick()
             return None
-        step = f"R-hat was {r_hat:.3f} and ESS {result.smallest_ess:,.0f}. Continued to {longer.run.length:,} draws a chain."
+        step = f"R-hat was {r_hat:.3f}, ESS {result.smallest_ess:,.0f}. Continued to {longer.run.length:,} draws."
         return _listing(longer, step)
 
 

@@ -179,9 +179,9 @@ class Warmup:
 
     def _metric(self, tuning: Tuning, points: Array, early: bool = False) -> Array:
         dim, old = self.density.dim, tuning.inverse_metric
-        gradients = np.nan_to_num(self.density.gradient(points.reshape(-1, dim))[1].reshape(points.shape))
+        slopes = np.nan_to_num(self.density.gradient(points.reshape(-1, dim))[1].reshape(points.shape))
         # Centring each chain on its own keeps chains that are still far apart from inflating the metric.
-        draws, gradients = ((x - x.mean(axis=1, keepdims=True)).reshape(-1, dim) for x in (points, gradients))
+        draws, gradients = ((x - x.mean(axis=1, keepdims=True)).reshape(-1, dim) for x in (points, slopes))
         if early and len(draws) < 1.5 * dim:
             return old if old.ndim == 2 and dim <= 50 else diagonal_metric(draws, gradients, old)
         return estimate_metric(draws, gradients, old, self.gradient_cost)

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.figures import COLOURS
+from stanchion.inference.priors import WAY_OUT, Prior, sample_prior
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.elements import Element, marginals
 from stanchion.reporting.plots.layout import Style, finish, grid, title
-from stanchion.reporting.priors import WAY_OUT, Prior, sample_prior
 from stanchion.reporting.record import Record, width
 
 PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}

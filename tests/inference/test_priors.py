@@ -4,7 +4,7 @@ from scipy import stats
 from support import errors_off
 
 import stanchion as st
-from stanchion.reporting.priors import sample_prior
+from stanchion.inference.priors import sample_prior
 
 DATA = {"y": [2.1, 3.4, 2.9, 4.0]}
 
