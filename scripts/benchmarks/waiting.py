@@ -1,0 +1,135 @@
+"""Everything besides sampling that a user waits for."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from cases import table
+from contenders import activated_environment
+
+import stanchion as st
+from stanchion.core.run import Run
+from stanchion.inference.result import Result
+from stanchion.reporting.record import Record
+
+COIN = {"successes": 9, "trials": 10, "prior_alpha": 2, "prior_beta": 2}
+OUR_SUMMARY = f"import stanchion as st; print(st.Model.builtin('beta_binomial', 'embedded').sample({COIN}).summary())"
+PEER_SUMMARY = f"""import arviz, cmdstanpy
+fit = cmdstanpy.CmdStanModel(stan_file="coin.stan").sample({COIN}, show_progress=False)
+print(arviz.summary(arviz.from_cmdstanpy(fit), var_names="pi"))"""
+WIDE = """parameters { real mu; } model { mu ~ std_normal(); }
+generated quantities { array[100000] real wide = normal_rng(rep_vector(mu, 100000), 1); }"""
+WIDE_DRAWS = 100
+MEASURED = """import resource, time
+{setup}
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+before, started = peak(), time.perf_counter()
+array = {call}
+print([time.perf_counter() - started, (peak() - before) / array.nbytes])"""
+
+
+def seconds(call: Callable[[], object], repeats: int = 5) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def python(folder: Path, *arguments: str, **variables: str) -> str:
+    command = [sys.executable, *arguments]
+    environment = os.environ | variables
+    return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def row(task: str, ours: float, peer: str, theirs: float, target: str) -> list[object]:
+    return [task, f"{ours:.3f}", peer, f"{theirs:.3f}", f"{theirs / ours:.1f}", target]
+
+
+def starting(folder: Path) -> list[list[object]]:
+    (folder / "coin.stan").write_text(st.Model.builtin("beta_binomial", "embedded").code)
+    activated = activated_environment()
+    # MAKEFLAGS overrides make/local, and so restores conda-forge's own setting.
+    as_packaged = activated | {"MAKEFLAGS": "PRECOMPILED_HEADERS=false"}
+    build = "import cmdstanpy; cmdstanpy.CmdStanModel(stan_file='coin.stan', force_compile=True)"
+    ours = seconds(lambda: python(folder, "-c", OUR_SUMMARY))
+    compiling = seconds(lambda: python(folder, "-c", PEER_SUMMARY, **as_packaged), 1)
+    cached = seconds(lambda: python(folder, "-c", PEER_SUMMARY, **activated))
+    caches = (str(folder / f"cache{number}") for number in range(3))
+    our_build = "import stanchion as st; st.Model('coin.stan', 'cmdstan')"
+    first = seconds(
+        lambda: python(folder, "-c", our_build, STANCHION_CACHE=next(caches), CMDSTAN=activated["CMDSTAN"]), 3
+    )
+    settings = [word for name, value in COIN.items() for word in ("--set", f"{name}={value}")]
+    command = ["-m", "stanchion", "sample", "beta_binomial", "--engine", "embedded", *settings]
+    return [
+        [
+            "`python -c 'import stanchion'`",
+            f"{seconds(lambda: python(folder, '-c', 'import stanchion')):.3f}",
+            "",
+            "",
+            "",
+            "0.15 s",
+        ],
+        [
+            "`stanchion --help`",
+            f"{seconds(lambda: python(folder, '-m', 'stanchion', '--help')):.3f}",
+            "",
+            "",
+            "",
+            "0.3 s",
+        ],
+        row("New process to printed summary", ours, "CmdStanPy and ArviZ, compiling", compiling, "10 times"),
+        row("New process to printed summary", ours, "CmdStanPy and ArviZ, cached", cached, "2 times"),
+        row("The same by `stanchion sample`", seconds(lambda: python(folder, *command)), "The same", cached, "2 times"),
+        row(
+            "First CmdStan build",
+            first,
+            "conda-forge's default",
+            seconds(lambda: python(folder, "-c", build, **as_packaged), 3),
+            "2 times",
+        ),
+    ]
+
+
+def summarising() -> list[object]:
+    import arviz
+
+    draws = {"x": np.random.default_rng(1).normal(size=(4, 1000, 2000))}
+    run = Run(draws, {}, ("x",), {"sampler": "none", "seed": 0})
+    tree = arviz.from_dict({"posterior": draws})
+    ours = seconds(lambda: st.Fit(Record(Result(run))).summary(), 3)
+    theirs = seconds(lambda: arviz.summary(tree, round_to="none"), 3)
+    ours_table, their_table = st.Fit(Record(Result(run))).summary(), arviz.summary(tree, round_to="none")
+    for column in ("mean", "sd", "mcse_mean", "ess_bulk", "r_hat"):
+        np.testing.assert_allclose(ours_table[column], their_table[column].astype(float), rtol=1e-6, atol=1e-12)
+    return row("Summary of 2,000 variables", ours, "ArviZ", theirs, "3 times")
+
+
+def wide_output(folder: Path) -> list[list[object]]:
+    (folder / "wide.stan").write_text(WIDE)
+    activated = activated_environment()
+    setup = "import cmdstanpy; model = cmdstanpy.CmdStanModel(stan_file='wide.stan')"
+    call = f"model.sample(seed=1, iter_sampling={WIDE_DRAWS}, show_progress=False).stan_variable('wide')"
+    theirs, _ = json.loads(python(folder, "-c", MEASURED.format(setup=setup, call=call), **activated))
+    rows = []
+    for engine in ("embedded", "cmdstan"):
+        setup = f"import cmdstanpy, stanchion; model = stanchion.Model('wide.stan', '{engine}')"
+        call = f"model.sample(seed=1, draws={WIDE_DRAWS})['wide']"
+        ours, memory = json.loads(python(folder, "-c", MEASURED.format(setup=setup, call=call)))
+        task = f"100,000 columns, 4 x {WIDE_DRAWS} draws, {engine}; memory {memory:.1f} times the draws"
+        rows.append(row(task, ours, "CmdStanPy", theirs, "2 times; memory under 2"))
+    return rows
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [*starting(Path(folder)), summarising(), *wide_output(Path(folder))]
+    print(table(["Task", "Seconds", "Peer", "Peer, seconds", "Times as fast", "Target"], rows))
