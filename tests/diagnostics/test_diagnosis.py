@@ -57,9 +57,9 @@ def test_funnel_names_the_scale_the_line_and_the_spelling():
     assert kinds.index("funnel") < kinds.index("divergences")
 
 
-def test_flat_ridge_is_called_improper():
-    fit, _ = sampled(programs.SUM_ONLY % "", draws=200)
-    assert {"improper", "ridge"} <= fit.diagnose().kinds
+def test_a_flat_ridge_is_found_by_plain_stan_and_called_improper_once_pilots_follow_it():
+    assert "ridge" in sampled(programs.SUM_ONLY % "", draws=200, **PLAIN)[0].diagnose().kinds
+    assert "improper" in sampled(programs.SUM_ONLY % "", draws=200)[0].diagnose().kinds
 
 
 @pytest.mark.parametrize(

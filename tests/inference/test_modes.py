@@ -9,7 +9,10 @@ from troubled_programs import SWITCHING, TWO_PEAKS
 
 import stanchion as st
 from stanchion.inference.bridge import fit_student, log_mass
+from stanchion.engines.protocol import Trace
+from stanchion.inference.groups import distinct_modes
 from stanchion.inference.peaks import Peak
+from stanchion.inference.warmup import Tuning
 
 ANSWERS = json.loads((SHARED / "modes/answers.json").read_text()) if SHARED.is_dir() else {"none": []}
 HEIGHTS = {"y": [168, 171, 174.5], "known_sd": 7, "prior_weight": 0.5, "prior_mean": [165, 178], "prior_sd": [1, 1]}
@@ -133,3 +136,12 @@ def test_bridge_sampling_recovers_a_known_mass(target):
     narrow = 0.5 * draws
     proposal = fit_student(narrow, proposal.shape)
     assert abs(log_mass(density, narrow, density(narrow), proposal, rng)[0] - 7) > 4 * error
+
+
+@pytest.mark.parametrize(("landings", "modes"), [((0, 0), 1), ((0, 30), 2), ((100, 200), 2)])
+def test_maxima_whose_chains_leave_for_one_place_are_one_mode(landings, modes):
+    rng = np.random.default_rng(1)
+    peaks = [Peak(np.full(3, at), 0.0, np.eye(3)) for at in (100.0, 200.0)]
+    traces = [Trace(np.zeros((4, 40, 7)), rng.normal(at, 1, (4, 40, 3)), None, None) for at in landings]
+    kept = distinct_modes(peaks, [Tuning(None, None, 1.0, last=trace) for trace in traces])
+    assert [peak.point.mean() for peak, _ in kept] == pytest.approx(landings[:modes], abs=0.3)

@@ -18,6 +18,7 @@ from stanchion.inference.warmup import Tuning
 
 MOST_BUMPS = 3
 START_ROUNDS = 25
+NECK_DEPTH = 2.0
 
 
 def first_run(sampler: Sampler) -> Result:
@@ -74,8 +75,9 @@ def _scouted(sampler: Sampler, terrain: Terrain, tuning: Tuning, found: Survey) 
     with np.errstate(all="ignore"):
         bumps, levels = terrain.bumps(tuning.points[0], spread, 400)
         bumps = bumps[levels > heights[0].min() - 15]
-        # In a centred hierarchy a stray is the neck of a funnel, where no chain could measure its mass.
-        strays = found.strays[: 0 if sampler.context.funnels else None]
+        # A stray at which some scale has collapsed is the neck of a funnel, and no mode.
+        collapsed = ~terrain.unbounded & (found.strays < points.mean(axis=(0, 1)) - NECK_DEPTH)
+        strays = found.strays[~collapsed.any(axis=1)]
         places = np.vstack([*(peak.point for peak in found.peaks), bumps[: 2 * MOST_BUMPS], strays])
         places = places[(np.abs(places - points.mean(axis=(0, 1))) > 4 * spread).any(axis=1)]
         floors = density.log_density((places + tuning.points[0]) / 2)

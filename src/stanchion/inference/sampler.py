@@ -15,6 +15,7 @@ from stanchion.core.run import Run
 from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.engines.protocol import Engine, Plan, StanDensity
 from stanchion.inference.context import context_of, gradient_cost
+from stanchion.inference.groups import distinct_modes
 from stanchion.inference.modes import assemble, weigh
 from stanchion.inference.peaks import Peak
 from stanchion.inference.request import Request
@@ -59,8 +60,12 @@ class Sampler:
         return self._result([self.run(self.request.plan(0))], [])
 
     def at_peaks(self, peaks: Sequence[Peak]) -> Result:
-        tune = self.warmup.unadapted if self.request.wants_stan_warmup else self.warmup.around
-        return self.run_all([self.plan(tune(peak, self.pilot_chains)) for peak in peaks], peaks)
+        if len(peaks) == 1 and self.request.wants_stan_warmup:
+            return self.run_all([self.plan(self.warmup.unadapted(peaks[0], self.pilot_chains))], peaks)
+        tunings = [self.warmup.around(peak, self.pilot_chains) for peak in peaks]
+        if len(peaks) > 1:
+            peaks, tunings = zip(*distinct_modes(peaks, tunings), strict=True)  # type: ignore[assignment]
+        return self.run_all([self.plan(tuning) for tuning in tunings], peaks)
 
     def plan(self, tuning: Tuning) -> Plan:
         template = replace(self.request.plan(0), inits=None)

@@ -19,7 +19,8 @@ OVERDISPERSION = 1.5
 # Stan adapts the step size and keeps the metric in a warm-up of under 20 iterations.
 STEP_SEARCH = 15
 MOST_SEARCHES = 12
-SEARCH_DEPTH = 5
+# Deep trees under a poor metric cost much and teach little, so early pilots are shallow and repeated.
+SEARCH_DEPTH, WINDOW_DEPTH, MOST_FIRST_WINDOWS = 5, 6, 5
 WINDOWS = (15, 35)
 STEP_CHECK, MOST_STEP_CHECKS = 20, 4
 GAUSSIAN_ACCEPTANCE, USUAL_ACCEPTANCE = 0.73, 0.8
@@ -114,12 +115,14 @@ class Warmup:
             tuning = _stepped(*self._pilot(tuning, length))
         return tuning
 
-    def _pilot(self, tuning: Tuning, length: int, search: bool = False) -> tuple[Tuning, Trace]:
+    def _pilot(
+        self, tuning: Tuning, length: int, search: bool = False, depth: int | None = None
+    ) -> tuple[Tuning, Trace]:
         chains = len(tuning.points)
-        template = Plan(chains, 0, length, adapt=False, max_depth=self.max_depth, first_chain=self.numbers.take(chains))
+        depth = min(SEARCH_DEPTH if search else depth or self.max_depth, self.max_depth)
+        template = Plan(chains, 0, length, adapt=False, max_depth=depth, first_chain=self.numbers.take(chains))
         if search:
-            depth = min(SEARCH_DEPTH, self.max_depth)
-            template = replace(template, warmup=length, draws=1, adapt=True, save_warmup=True, max_depth=depth)
+            template = replace(template, warmup=length, draws=1, adapt=True, save_warmup=True)
         trace = self.density.pilot(tuning.plan(template))
         self.gradients += int(trace.statistic("n_steps").sum())
         step = float(np.median(trace.step_size)) if search else tuning.step_size
@@ -145,11 +148,17 @@ class Warmup:
     def _adapt(self, tuning: Tuning) -> Tuning:
         tuning = self._arrive(tuning)
         traces: list[Trace] = []
-        for length in WINDOWS:
-            tuning, trace = self._pilot(tuning, length)
-            traces.append(trace)
+        for _ in range(MOST_FIRST_WINDOWS):
+            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
+            traces = [*traces[-1:], trace]
             metric = self._metric(tuning, np.hstack([trace.points for trace in traces]))
             tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
+            if (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
+                break
+        tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
+        traces = [traces[-1], trace]
+        metric = self._metric(tuning, np.hstack([trace.points for trace in traces]))
+        tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
         # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
         for _ in range(MOST_STEP_CHECKS):
             tuning, trace = self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 50 else 1))
