@@ -72,15 +72,17 @@ def measure(step: str, rows: int) -> tuple[float, float]:
     ) / 1e3
 
 
+def measured_apart(step: str, rows: int) -> list[float]:
+    return json.loads(subprocess.check_output([sys.executable, __file__, step, str(rows)]))
+
+
 def main() -> None:
     for step in ("sample on cmdstan", "predict on cmdstan"):  # So that no measurement includes a compiler.
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            prepared(step, 100, Path(folder))()
+        measured_apart(step, 100)
     print("| Step | Rows | Seconds | Peak MB |\n|---|---:|---:|---:|")
     for step, sizes in STEPS.items():
         for rows in sizes:
-            output = subprocess.run([sys.executable, __file__, step, str(rows)], stdout=subprocess.PIPE, check=True)
-            seconds, megabytes = json.loads(output.stdout)
+            seconds, megabytes = measured_apart(step, rows)
             print(f"| {step} | {rows:,} | {seconds:.3f} | {megabytes:,.0f} |", flush=True)
 
 

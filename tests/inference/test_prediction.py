@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import COUNTY_LEVELS, COUNTY_MODEL, county_table, errors_off
+from support import COIN, COUNTY_LEVELS, COUNTY_MODEL, county_table, errors_off
 
 import stanchion as st
 from stanchion.core.errors import ComputationError, InputError, UnsupportedError
@@ -118,6 +118,9 @@ def regression(term="z", data="", parameters="", local="", more=""):
         {"data": "vector[N] z = x - x[1];"},
         {"data": "real first = x[1];", "term": "x - first"},
         {"data": "vector[N] z; for (n in 1:N) z[n] = x[n] * n / N;"},
+        {"data": "vector[N] z; for (n in 1:N) z[n] = n - (N + 1) / 2.0;"},
+        {"data": "vector[N] z = linspaced_vector(N, 0, 1);"},
+        {"data": "vector[N] z = x - mean(head(x, 3));"},
         {"data": "vector[N] z = standardised(x);"},
         {"data": "vector[N] z = wrapped(x);"},
         {"data": "vector[N] z = by_hand(x);"},
@@ -242,6 +245,22 @@ def test_a_stand_in_outcome_does_not_spoil_the_predictions():
     assert set(np.unique(fit.predict({"n": [1, 1, 1]})["y_rep"])) == {0, 1}
     with pytest.raises(ComputationError, match="every draw"):
         fit.predict({"n": [-1]})
+
+
+def test_more_or_fewer_trials_than_were_observed():
+    fit = st.Model.builtin("beta_binomial", "embedded").sample(COIN, seed=1)
+    new = fit.predict({"trials": 5})
+    assert new.variables == ["successes_rep"] and errors_off(new["successes_rep"], 5 * 11 / 14) < 4
+    assert fit.predict({"trials": 5, "successes": 1}).variables == ["log_lik", "successes_rep"]
+
+
+def test_a_forecast_continues_the_fits_own_series():
+    code = """data { int T; int H; vector[T] y; } parameters { real phi; }
+    model { y[2:T] ~ normal(phi * y[1:T - 1], 1); }
+    generated quantities { vector[H] ahead; for (h in 1:H) ahead[h] = phi ^ h * y[T]; }"""
+    fit = fitted(code, {"y": ROWS["y"], "H": 1})
+    np.testing.assert_allclose(fit.predict({"H": 3})["ahead[3]"], fit["phi"] ** 3 * ROWS["y"][-1])
+    np.testing.assert_allclose(fit.predict({"y": [1, 2]})["ahead[1]"], 2 * fit["phi"])
 
 
 def test_a_resized_parameter_is_refused():

@@ -1,7 +1,7 @@
 """New data laid over a fit's data, for prediction."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,15 +50,13 @@ def _sizes(program: Program, name: str) -> list[str]:
     return [spelled(size) for size in program.variables[name].type.sizes]
 
 
-def row_sizes(program: Program, names: Any) -> set[str]:
+def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
     """The sizes that count the rows of these variables: those that neither parameters nor groups have too."""
-    others = {size for name in program.names(PARAMETERS) for size in _sizes(program, name)}
-    others |= {counted_size(program, name) or "" for name in program.names(DATA) if name in program.fitted} - {
-        size
-        for name in program.names(DATA)
-        for size in _sizes(program, name)[:1]
-        if size == counted_size(program, name)
+    counters = [name for name in program.names(DATA) if name in program.fitted and counted_size(program, name)]
+    groups = {
+        counted_size(program, name) for name in counters if counted_size(program, name) not in _sizes(program, name)
     }
+    others = groups.union(*(_sizes(program, name) for name in program.names(PARAMETERS)))
     return {size for name in names for size in [s for s in _sizes(program, name) if s not in others][:1]}
 
 
@@ -101,7 +99,9 @@ def _settle_sizes(program: Program, old: Data, supplied: Supplied, factors: Mapp
     supplied.values = {name: old.values[name] for name in scalars if name in of_parameters} | supplied.values
     solve_sizes(program, supplied, factors)
     count_groups(program, supplied, [c for c in supplied.columns if counted_size(program, c) not in program.fitted])
-    supplied.values = {name: old.values[name] for name in scalars} | supplied.values
+    sizes = {token for declared in program.types.values() for size in declared.sizes for token in size}
+    settled = [name for name in scalars if name in sizes or name not in program.observed]
+    supplied.values = {name: old.values[name] for name in settled} | supplied.values
 
 
 def _carry_over(program: Program, old: Data, supplied: Supplied, rows: set[str], new_rows: set[str]) -> list[str]:
@@ -115,7 +115,8 @@ def _carry_over(program: Program, old: Data, supplied: Supplied, rows: set[str],
         resized = any(now not in (None, was) for now, was in zip(shape, _shape(value), strict=False))
         # The fit's outcomes belong to the fit's predictors, even if the rows are the same.
         stale = not (new_rows | edited_rows if name in program.observed else new_rows).isdisjoint(_sizes(program, name))
-        if resized or stale:
+        bounds = {token for bound in program.types[name].bounds.values() for token in bound}
+        if resized or stale or (name in program.observed and not bounds.isdisjoint(edited)):
             value = _stand_in(program, name, value, supplied.values)
             unknown.append(name)
         supplied.values[name] = value

@@ -11,15 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanchion.program.expressions import evaluate
-from stanchion.program.program import (
-    DATA,
-    GENERATED,
-    MODEL,
-    PARAMETERS,
-    TARGET,
-    Program,
-    is_measured,
-)
+from stanchion.program.program import DATA, GENERATED, MODEL, PARAMETERS, TARGET, Program, is_measured
+from stanchion.program.rows import Rows
 from stanchion.program.syntax import Control, Expression, Function, Statement, bracketed, calls, spelled, split, targets
 
 SCALINGS = {
@@ -28,7 +21,10 @@ SCALINGS = {
     "singular_values", "columns_dot_self", "crossprod",
 }  # fmt: skip
 REDUCTIONS = SCALINGS | {"sum", "prod", "dot_self", "dot_product", "log_sum_exp"}
-WINDOWS = {"row", "segment", "head", "tail", "block", "sub_row", "sub_col"}
+GRIDS = {"linspaced_array", "linspaced_vector", "linspaced_row_vector"}
+
+# An expression, the way in which it summarises, and the keys of what it summarises.
+type Found = Iterator[tuple[Expression, str, set[str]]]
 
 
 class Summary(NamedTuple):
@@ -43,8 +39,9 @@ def changed_summaries(
     program: Program, old: Mapping[str, Any], new: Mapping[str, Any], changed: Collection[str], rows: Collection[str]
 ) -> dict[str, str]:
     """Each variable that holds or uses a changed summary on which the fit relied, with the summary and its place."""
-    finder = _Finder(program, changed, rows)
-    summaries = [summary for statement in program.statements for summary in finder.summaries(statement)]
+    finder = _Finder(Rows(program, changed, rows))
+    statements = [statement for statement in program.statements if statement.block not in (DATA, PARAMETERS)]
+    summaries = [summary for statement in statements for summary in finder.summaries(statement)]
     fitted = [s for s in summaries if program.assigned(s.statement) & program.fitted]
     # Generated quantities cannot see the model's own variables, so they work the same summary out again.
     repeatable = {s.kind for s in fitted if s.kind and not _is_prior(program, s.statement)}
@@ -70,141 +67,84 @@ def _is_prior(program: Program, statement: Statement) -> bool:
 
 
 class _Finder:
-    def __init__(self, program: Program, changed: Collection[str], rows: Collection[str]) -> None:
-        self.program = program
-        self.arrays = {name for name in changed if program.types[name].sizes}
-        # Where parameters have every size of a variable, its rows are still along the first.
-        sizes = [[spelled(size) for size in program.types[name].sizes] for name in self.arrays]
-        self.literal_rows = {*rows, *(own[0] for own in sizes if set(own).isdisjoint(rows))}
-        self.counts = {token for size in self.literal_rows for token in size.split() if program.is_in(token, DATA)}
-        self.resized = self.counts.intersection(changed)
-        self.affected = program.descendants(self.arrays)
-        self.random = program.descendants(program.names(PARAMETERS))
-
-    def _counts_rows(self, statement: Statement | None, size: Expression) -> bool:
-        keys = {self.program.key(statement, token) if statement else token for token in size}
-        measures_rows = any(
-            is_measured(size, i) and size[i - 2] != "cols" and size[i] in self.affected for i in range(len(size))
-        )
-        derived = (key for key in keys if key in self.program.types and not self.program.types[key].sizes)
-        return spelled(size) in self.literal_rows or measures_rows or any(map(self._is_count, derived))
-
-    def _is_count(self, key: str) -> bool:
-        """Whether an integer is the number of rows, or is worked out from it alone."""
-        origins = self.program.ancestors([key])
-        return bool(origins & self.counts) and origins.isdisjoint(self.arrays)
-
-    def _row_axis(self, key: str) -> int | None:
-        sizes = self.program.types[key].sizes if key in self.program.types else ()
-        return next((axis for axis, size in enumerate(sizes) if self._counts_rows(None, size)), None)
-
-    def _row_loop(self, statement: Statement) -> Control | None:
-        for control in (control for control in statement.controls if control.is_loop):
-            ends = split(control.header[2:], ":") if control.keyword == "for" else [control.header]
-            over_values = len(ends) == 1 and self.program.read_by(statement, ends[0]) & self.affected
-            if over_values or any(self._counts_rows(statement, end) for end in ends):
-                return control
-        return None
-
-    def _row_index(self, statement: Statement, tokens: Expression, position: int) -> Expression | None:
-        """The index into the rows of the changed values at this position: (":",) for all, None for no such values."""
-        key = self.program.key(statement, tokens[position])
-        if key not in self.affected or (axis := self._row_axis(key)) is None or is_measured(tokens, position):
-            return None
-        if position > 1 and tokens[position - 2] in WINDOWS and tokens[position - 1] == "(":
-            return tuple(token for part in split(bracketed(tokens, position - 1))[1:] for token in part)
-        indices = split(bracketed(tokens, position + 1)) if tokens[position + 1 : position + 2] == ("[",) else []
-        return (indices[axis] if axis < len(indices) else ()) or (":",)
-
-    def _spanned(self, statement: Statement, tokens: Expression) -> set[str]:
-        """The changed values of which these tokens take many rows, other than a window that moves with a loop."""
-        found = set()
-        for position, token in enumerate(tokens):
-            index = self._row_index(statement, tokens, position) if token[0].isalpha() else None
-            if (
-                index
-                and statement.loop_variables.isdisjoint(index)
-                and (":" in index or tokens[position - 2] in WINDOWS)
-            ):
-                found.add(self.program.key(statement, token))
-        return found
-
-    def _summary(self, statement: Statement, expression: Expression, how: str, keys: set[str]) -> Summary:
-        origins = frozenset(self.program.ancestors(keys) & (self.arrays | self.resized))
-        return Summary(expression, (how, origins) if self.random.isdisjoint(keys) else None, statement)
+    def __init__(self, rows: Rows) -> None:
+        self.program, self.rows = rows.program, rows
+        self.random = self.program.descendants(self.program.names(PARAMETERS))
 
     def summaries(self, statement: Statement) -> Iterator[Summary]:
-        if statement.block not in (DATA, PARAMETERS):
-            yield from self._calls(statement)
-            yield from self._products(statement)
-            yield from self._origins_and_scales(statement)
-            yield from self._totals(statement)
+        for find in (self._calls, self._products, self._origins, self._scales, self._totals):
+            for expression, how, keys in find(statement):
+                origins = frozenset(self.program.ancestors(keys) & (self.rows.arrays | self.rows.resized))
+                yield Summary(expression, (how, origins) if self.random.isdisjoint(keys) else None, statement)
 
-    def _calls(self, statement: Statement) -> Iterator[Summary]:
+    def _calls(self, statement: Statement) -> Found:
         for function, inside in calls(statement.tokens):
             arguments, call = split(inside), (function, "(", *inside, ")")
             if function in self.program.functions:
                 taken = [arguments[i] for i in _summarised(self.program, function) if i < len(arguments)]
-                if keys := {key for argument in taken for key in self._spanned(statement, argument)}:
-                    yield self._summary(statement, call, function, keys)
-            elif _reduces(function, arguments, REDUCTIONS) and self._spanned(statement, inside):
-                yield self._summary(statement, call, function, self.program.read_by(statement, inside))
+                if keys := {key for argument in taken for key in self.rows.spanned(statement, argument)}:
+                    yield call, function, keys
+            elif _reduces(function, arguments, REDUCTIONS) and self.rows.spanned(statement, inside):
+                yield call, function, self.program.read_by(statement, inside)
+            elif function in GRIDS and (counts := self.rows.resized.intersection(arguments[0])):
+                yield call, function, counts
 
-    def _products(self, statement: Statement) -> Iterator[Summary]:
+    def _products(self, statement: Statement) -> Found:
         """X' * x adds over rows."""
         tokens = statement.tokens
-        for position, token in enumerate(tokens):
-            key = self.program.key(statement, token) if tokens[position + 1 : position + 3] == ("'", "*") else None
-            if key in self.affected and self._row_axis(key) == 0:
-                yield self._summary(statement, (token, "'", "*", "..."), "product", {key})
+        for token in (token for i, token in enumerate(tokens) if tokens[i + 1 : i + 3] == ("'", "*")):
+            if (key := self.program.key(statement, token)) in self.rows.affected and self.rows.axis(key) == 0:
+                yield (token, "'", "*", "..."), "product", {key}
 
-    def _origins_and_scales(self, statement: Statement) -> Iterator[Summary]:
-        tokens, indexing = statement.tokens, 0
+    def _origins(self, statement: Statement) -> Found:
+        """The first or last row, subtracted from the others or dividing them."""
+        tokens = statement.tokens
         left = tokens[: tokens.index("=")] if "=" in tokens and not statement.type else ()
-        if left[1:2] == ("[",) and statement.loop_variables.isdisjoint(left) and ":" not in left and "," not in left:
+        if left[1:2] == ("[",) and {",", ":", *statement.loop_variables}.isdisjoint(left):
             return  # One row is set from others, as the first and last of a series are.
-        for position, token in enumerate(tokens):
-            indexing += (token == "[") - (token == "]")
-            before = next((t for t in reversed(tokens[max(0, position - 3) : position]) if t != "("), "")
-            if indexing or before not in ("-", "/", "./") or not token[0].isalpha():
-                continue
-            index = self._row_index(statement, tokens, position)
-            if index and len(index) == 1 and (index[0].isdigit() or index[0] in self.counts):
-                inside = bracketed(tokens, position + 1)
-                yield self._summary(
-                    statement, (token, "[", *inside, "]"), "origin", {self.program.key(statement, token)}
-                )
-            elif token in self.resized and before != "-":
-                yield self._summary(statement, (token,), "scale", {token})
+        for position in (position for position, before in _operands(tokens) if before in ("-", "/", "./")):
+            index = self.rows.index(statement, tokens, position)
+            if index and len(index) == 1 and (index[0].isdigit() or index[0] in self.rows.counts):
+                name = tokens[position]
+                yield (name, "[", *bracketed(tokens, position + 1), "]"), "origin", {self.program.key(statement, name)}
 
-    def _totals(self, statement: Statement) -> Iterator[Summary]:
+    def _scales(self, statement: Statement) -> Found:
+        """The number of rows as a divisor, or its middle as in n - (N + 1) / 2.0."""
+        tokens = statement.tokens
+        for position, before in _operands(tokens):
+            is_middle = before == "-" and "/" in tokens[position + 1 : position + 5]
+            if tokens[position] in self.rows.resized and (before in ("/", "./") or is_middle):
+                yield (tokens[position],), "scale", {tokens[position]}
+
+    def _totals(self, statement: Statement) -> Found:
         """Variables without rows that are computed from rows, and outlive any loop over them."""
-        program = self.program
-        sources = {key for key in program.inputs(statement) & self.affected if self._row_axis(key) is not None}
-        loop = self._row_loop(statement)
-        for key in program.assigned(statement) - self.random - {TARGET} if sources else ():
-            if self._row_axis(key) is not None or (loop and not self._is_read_outside(key, loop)):
-                continue
-            accumulates = "+=" in statement.tokens or statement.tokens.count(key.partition("@")[0]) > 1
-            if statement.block not in (MODEL, GENERATED) or (loop and accumulates):
-                yield self._summary(statement, (key.partition("@")[0],), "total", sources)
+        rows, loop = self.rows, self.rows.loop(statement)
+        sources = {key for key in self.program.inputs(statement) & rows.affected if rows.axis(key) is not None}
+        for key in self.program.assigned(statement) - self.random - {TARGET} if sources else ():
+            name = key.partition("@")[0]
+            accumulates = loop and ("+=" in statement.tokens or statement.tokens.count(name) > 1)
+            is_shared = statement.block not in (MODEL, GENERATED)
+            if rows.axis(key) is None and (is_shared or accumulates) and (not loop or self._outlives(key, loop)):
+                yield (name,), "total", sources
 
-    def _is_read_outside(self, key: str, loop: Control) -> bool:
-        program = self.program
-        others = (s for s in program.statements if loop not in s.controls and key in program.inputs(s))
+    def _outlives(self, key: str, loop: Control) -> bool:
+        """Whether the value that a loop leaves is read, other than in a loop that sets it afresh for each row."""
+        name, statements = key.partition("@")[0], self.program.statements
+        resets = [s for s in statements if s.tokens[:2] == (name, "=") and s.tokens.count(name) == 1]
+        scratch_in = {loop, *filter(None, map(self.rows.loop, resets))}
         return any(
-            s.tokens[:2] != (key.partition("@")[0], "=") or s.tokens.count(s.tokens[0]) > 1
-            for s in others
-            if self._row_loop(s) is None or not self._is_reset_in(key, s)
+            key in self.program.inputs(s) for s in statements if s not in resets and scratch_in.isdisjoint(s.controls)
         )
 
-    def _is_reset_in(self, key: str, reader: Statement) -> bool:
-        """Whether the loop around a statement gives the variable a fresh value for each row."""
-        loop, name = self._row_loop(reader), key.partition("@")[0]
-        return any(
-            loop in s.controls and s.tokens[:2] == (name, "=") and s.tokens.count(name) == 1
-            for s in self.program.statements
-        )
+
+def _operands(tokens: Expression) -> Iterator[tuple[int, str]]:
+    """The position of each name outside all indices, and the token before it other than an opening bracket."""
+    indexing, before = 0, ""
+    for position, token in enumerate(tokens):
+        indexing += (token == "[") - (token == "]")
+        if token[0].isalpha() and not indexing:
+            yield position, before
+        before = before if token == "(" else token
 
 
 def _reduces(function: str, arguments: list[Expression], among: Collection[str]) -> bool:

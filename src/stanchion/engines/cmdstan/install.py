@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from stanchion.core.errors import ToolchainError
@@ -40,8 +39,8 @@ def install_cmdstan(say: Callable[[str], None] = print, channel: str = "conda-fo
             return toolchain
         shutil.rmtree(prefix, ignore_errors=True)  # Whatever is there was interrupted; its downloads are kept.
         say(f"Fetching CmdStan, make and a C++ compiler (about 0.2 GB) into {prefix}")
-        with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop already.
-            thread.submit(asyncio.run, _fetch(channel, prefix, downloads)).result()
+        # On a thread of its own, since the caller may be inside an event loop already.
+        Monitor().wait_for([lambda: asyncio.run(_fetch(channel, prefix, downloads))])
         toolchain = Toolchain(prefix / IN_PREFIX)
         local = toolchain.cmdstan / "make" / "local"
         with replacing(local) as scratch:
