@@ -8,8 +8,8 @@ from support import SHARED, needs_shared
 from troubled_programs import SWITCHING, TWO_PEAKS
 
 import stanchion as st
-from stanchion.inference.bridge import fit_student, log_mass
 from stanchion.engines.protocol import Trace
+from stanchion.inference.bridge import fit_student, log_mass
 from stanchion.inference.groups import distinct_modes
 from stanchion.inference.peaks import Peak
 from stanchion.inference.warmup import Tuning
@@ -145,3 +145,35 @@ def test_maxima_whose_chains_leave_for_one_place_are_one_mode(landings, modes):
     traces = [Trace(np.zeros((4, 40, 7)), rng.normal(at, 1, (4, 40, 3)), None, None) for at in landings]
     kept = distinct_modes(peaks, [Tuning(None, None, 1.0, last=trace) for trace in traces])
     assert [peak.point.mean() for peak, _ in kept] == pytest.approx(landings[:modes], abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "model", "event", "chance"),
+    [
+        ("vector[30] z; real x;", "z ~ std_normal(); mix(0.5, N(x | 0, 1), N(x | 12, 0.3))", lambda x: x > 6, 0.5),
+        ("real x;", "mix(0.4, -((x + 20) / 5)^20 - log(9.735), N(x | 20, 1))", lambda x: x < 0, 0.4),
+        ("vector[5] x;", "mix(0.5, N(x | 0, 0.1), N(x | 0, 3))", lambda x: abs(x).max(axis=2) < 0.5, 0.5),
+        ("vector[5] x;", "mix(0.5, N(x | 3, 0.3), N(x | 0, 3))", lambda x: abs(x - 3).max(axis=2) < 1.2, 0.5),
+    ],
+    ids=["declared last", "flat top", "spike and slab", "on a wide slope"],
+)
+def test_modes_that_hide_from_a_climb(parameters, model, event, chance):
+    model = model.replace("mix", "target += log_mix").replace("N(", "normal_lpdf(")
+    fit = embedded(f"parameters {{ {parameters} }} model {{ {model}; }}")
+    assert event(fit["x"]).mean() == pytest.approx(chance, abs=0.02)
+
+
+def test_a_mode_too_light_for_a_draw_is_noted_and_appears_in_a_longer_fit():
+    fit = embedded(TWO_PEAKS.replace("0.2", "1e-4"))
+    assert (len(fit.modes), (fit["x"] < 10).sum(), fit.diagnose().ok) == (2, 0, True)
+    assert [note.kind for note in fit.diagnose().notes] == ["missed_modes"]
+    assert len(fit.plot.modes().axes) and len(fit.plot.density().axes)
+    assert (fit.extend(9000)["x"] < 10).sum() == 4
+
+
+def test_past_the_limit_of_dimensions_another_mode_is_still_reported():
+    code = (
+        "parameters { vector[501] x; } model { target += log_mix(0.3, normal_lpdf(x | -3, 1), normal_lpdf(x | 3, 1)); }"
+    )
+    with pytest.warns(st.FitWarning):
+        assert "missed_modes" in embedded(code, draws=100).diagnose().kinds

@@ -51,8 +51,20 @@ def _planned(sampler: Sampler, terrain: Terrain, found: Survey) -> Result:
     if not len(starts := _usual_starts(sampler, terrain, found)):
         return sampler.plain()  # Stan then says why it cannot start.
     tuning = sampler.warmup.from_points(starts)
-    groups = _scouted(sampler, terrain, tuning, found) if terrain.density.dim <= LARGEST_DIMENSION else []
+    places = _beyond_valleys(terrain, tuning, found)
+    if terrain.density.dim > LARGEST_DIMENSION:
+        return sampler.run_all([sampler.plan(tuning)], []).updated(evidence=_unweighed(bool(len(places))))
+    groups = _scouted(sampler, tuning, places[: len(found.peaks) + MOST_BUMPS])
     return sampler.at_peaks(with_mass(groups)) if len(groups) > 1 else sampler.run_all([sampler.plan(tuning)], [])
+
+
+def _unweighed(other_mode_seen: bool) -> Diagnosis:
+    limit = f"in more than {LARGEST_DIMENSION} dimensions"
+    if other_mode_seen:
+        evidence = f"The density is as high beyond a valley, and modes cannot be weighed {limit}."
+        return Diagnosis((Finding("missed_modes", None, evidence, "Constrain the model to one mode."),))
+    evidence = f"Other modes were looked for only along lines: there is no full search {limit}."
+    return Diagnosis(notes=(Finding("search", None, evidence, "Try chains from widely different inits."),))
 
 
 def _usual_starts(sampler: Sampler, terrain: Terrain, found: Survey) -> Array:
@@ -67,22 +79,27 @@ def _usual_starts(sampler: Sampler, terrain: Terrain, found: Survey) -> Array:
     return np.resize(usable, shape) if len(usable) else usable
 
 
-def _scouted(sampler: Sampler, terrain: Terrain, tuning: Tuning, found: Survey) -> list[Peak]:
-    """Group the warm chains with scouts sent to each high place that lies beyond a valley."""
+def _beyond_valleys(terrain: Terrain, tuning: Tuning, found: Survey) -> Array:
+    """Places about as high as the warm chains, with a valley between."""
     assert tuning.last
-    density, points, heights = terrain.density, tuning.last.points, tuning.last.statistic("lp")
-    spread = points.std(axis=1).mean(axis=0) + 1e-12
+    density, points, level = terrain.density, tuning.last.points, tuning.last.statistic("lp")[0].min()
+    centre, spread = points.mean(axis=(0, 1)), points.std(axis=1).mean(axis=0) + 1e-12
     with np.errstate(all="ignore"):
-        bumps, levels = terrain.bumps(tuning.points[0], spread, 400)
-        bumps = bumps[levels > heights[0].min() - 15]
+        bumps, levels = terrain.bumps(tuning.points[0], spread)
         # A stray at which some scale has collapsed is the neck of a funnel, and no mode.
-        collapsed = ~terrain.unbounded & (found.strays < points.mean(axis=(0, 1)) - NECK_DEPTH)
-        strays = found.strays[~collapsed.any(axis=1)]
-        places = np.vstack([*(peak.point for peak in found.peaks), bumps[: 2 * MOST_BUMPS], strays])
-        places = places[(np.abs(places - points.mean(axis=(0, 1))) > 4 * spread).any(axis=1)]
+        collapsed = (~terrain.unbounded & (found.strays < centre - NECK_DEPTH)).any(axis=1)
+        places = np.vstack([*(p.point for p in found.peaks), bumps[levels > level - 15], found.strays[~collapsed]])
+        places = places[(np.abs(places - centre) > 4 * spread).any(axis=1)]
         floors = density.log_density((places + tuning.points[0]) / 2)
-        places = places[floors < np.minimum(heights[0].min(), density.log_density(places)) - 3]
-    for place in places[: len(found.peaks) + MOST_BUMPS]:
+        return places[floors < np.minimum(level, density.log_density(places)) - 3]
+
+
+def _scouted(sampler: Sampler, tuning: Tuning, places: Array) -> list[Peak]:
+    """Group the warm chains with scouts sent to each place that no chain has reached."""
+    assert tuning.last
+    points, heights = tuning.last.points, tuning.last.statistic("lp")
+    spread = points.std(axis=1).mean(axis=0)
+    for place in places:
         if not (np.abs(place - points.mean(axis=1)) < 4 * spread).all(axis=1).any():
             try:
                 scout = sampler.warmup.from_points(np.tile(place, (2, 1))).last
@@ -94,7 +111,7 @@ def _scouted(sampler: Sampler, terrain: Terrain, tuning: Tuning, found: Survey) 
 
 
 def _recorded(sampler: Sampler, result: Result, terrain: Terrain, found: Survey) -> Result:
-    findings, notes = list(result.evidence.findings), []
+    findings, notes = list(result.evidence.findings), list(result.evidence.notes)
     if found.optima >= MOST_PEAKS and len(result.modes) > MOST_PEAKS // 2:
         evidence = f"The survey stopped at {found.optima} modes, and there are probably more."
         findings.append(Finding("missed_modes", None, evidence, "Remove the symmetry or periodicity that makes them."))

@@ -11,7 +11,7 @@ from stanchion.engines.protocol import StanDensity
 LARGEST_DIMENSION = 500
 # Newton's method has converged once it promises less gain in log density than this.
 NEGLIGIBLE_GAIN = 0.01
-NEWTON_STEPS = 25
+NEWTON_STEPS, WIDTH_STEPS = 25, 30
 STEP_FRACTIONS = np.array([3, 1, 0.5, 0.15, 0.02, 1e-3])
 GAUSSIAN_PROBES = 16
 
@@ -90,20 +90,25 @@ def _widened(root: Array, curvature: Array) -> tuple[Array, bool]:
 
 
 def _fitted(density: StanDensity, peak: Peak) -> Peak | None:
-    """Measure the curvature again over one standard deviation, which corrects it at a kink or a flat top."""
+    """Rescale until the density falls by about a half at one standard deviation, for kinks and flat tops."""
     dim = density.dim
-    for _ in range(6 if dim <= 50 else 0):
-        values, gradients = density.gradient(np.vstack([peak.point + peak.root.T, peak.point - peak.root.T]))
-        if values.max() > peak.log_density + 1:
+    # Each column's multiplier is bracketed, in logs, by those found too narrow and too wide.
+    logs, narrow, wide = np.zeros(dim), np.full(dim, -np.inf), np.full(dim, np.inf)
+    for _ in range(WIDTH_STEPS if dim <= 50 else 0):
+        steps = (peak.root * np.exp(logs)).T
+        sides = peak.log_density - density.log_density(np.vstack([peak.point + steps, peak.point - steps]))
+        if sides.min() < -1:
             return None  # A ripple on a slope.
-        if not np.isfinite(gradients).all():
-            blocked = ~np.isfinite(gradients).all(axis=1).reshape(2, dim).all(axis=0)
-            peak = replace(peak, root=peak.root * np.where(blocked, 0.25, 1))
-            continue
-        drops = peak.log_density - (values[:dim] + values[dim:]) / 2
-        if ((drops > 0.3) & (drops < 0.8)).all():
+        sides = sides.reshape(2, dim)
+        drops = np.where(np.isfinite(sides).all(axis=0), sides.mean(axis=0), sides.min(axis=0))
+        unsettled = ((drops < 0.3) | (drops > 0.8)) & (wide - narrow > 0.2)
+        if not unsettled.any():
             break
-        peak = replace(peak, root=peak.root * (2 * np.clip(drops, 1e-4, 1e4)) ** -0.35)
+        narrow, wide = np.where(drops < 0.3, logs, narrow), np.where(drops > 0.8, logs, wide)
+        guess = logs - np.log(2 * np.clip(drops, 1e-8, 1e40)) / 2
+        bracketed = np.isfinite(wide - narrow)
+        logs = np.where(unsettled, np.where(bracketed, (narrow + wide) / 2, guess), logs)
+    peak = replace(peak, root=peak.root * np.exp(logs))
     probes = np.random.default_rng(0).standard_normal((GAUSSIAN_PROBES // 2, dim))
     probes = np.vstack([probes, -probes])
     with np.errstate(all="ignore"):

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from stanchion.core.errors import ComputationError, InputError, LimitError
-from stanchion.diagnostics.findings import Diagnosis
+from stanchion.core.run import Run
+from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS, slow_mixing
 from stanchion.inference.groups import separate_groups
 from stanchion.inference.peaks import with_mass
@@ -111,6 +112,10 @@ class Repair:
             ]
             kept = tuple(replace(f, evidence=f"In a discarded run, {f.evidence}") for f in earlier)
             later = later.updated(evidence=Diagnosis(later.evidence.findings + kept, later.evidence.notes))
+        if _left_out(run, later.run):
+            evidence = "Chains of a discarded run spent long where the density is higher than at any later draw."
+            lost = Finding("missed_modes", None, evidence, "There may be a narrow mode or neck. Reparameterise.")
+            later = later.updated(evidence=Diagnosis((*later.evidence.findings, lost), later.evidence.notes))
         how = "the last run as warm-up" if pooled else f"Stan's adaptation for {warmup:,} iterations"
         cause = next(finding for finding in result.diagnosis.findings if finding.kind in (ROUGH if rough else UNMIXED))
         return _listing(
@@ -135,6 +140,11 @@ class Repair:
             return None
         step = f"R-hat was {r_hat:.3f}, ESS {result.smallest_ess:,.0f}. Continued to {longer.run.length:,} draws."
         return _listing(longer, step)
+
+
+def _left_out(earlier: Run, later: Run) -> bool:
+    """Whether a rerun looks healthier only because it never found where the earlier chains were held."""
+    return bool((earlier.stats["lp"] > later.stats["lp"].max() + 1).mean() > 0.02)
 
 
 def reach_ess(sampler: Sampler, result: Result, wanted: float) -> Result:

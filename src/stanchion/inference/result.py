@@ -13,7 +13,7 @@ from stanchion.diagnostics import mixing
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.convergence import Convergence, convergence, ess_mean
 from stanchion.diagnostics.diagnosis import Context, checked_columns, diagnose
-from stanchion.diagnostics.findings import Diagnosis, ranked
+from stanchion.diagnostics.findings import Diagnosis, Finding, ranked
 from stanchion.diagnostics.mixtures import Strata
 from stanchion.inference.mirrors import mirror_images
 from stanchion.inference.modes import Mode
@@ -90,11 +90,17 @@ class Result:
         runs = [mode.restricted for mode in self.modes if mode.weight >= JUDGED_WEIGHT and mode.inside.any()]
         return [run for run in runs if run.length >= min(JUDGED_LENGTH, self.run.length)] or runs[:1]
 
+    @property
+    def _undrawn(self) -> tuple[Finding, ...]:
+        weight = sum(mode.weight for row, mode in enumerate(self.modes, 1) if row not in self.run.stats["mode"])
+        evidence = f"Modes of weight {weight:.1g} are too light for one draw, so means and their errors leave them out."
+        return (Finding("missed_modes", None, evidence, "See fit.modes, and extend the fit."),) if weight else ()
+
     @cached_property
     def diagnosis(self) -> Diagnosis:
         if self.modes:
             parts = [diagnose(run, checked_columns(run, self.context), self.context, 0) for run in self._judged]
-            whole = Diagnosis(tuple(mixing.slow_mixing(self.columns, self.measured)))
+            whole = Diagnosis(tuple(mixing.slow_mixing(self.columns, self.measured)), self._undrawn)
             parts += [whole, mirror_images([mode for mode in self.modes if mode.inside.any()])]
         else:
             parts = [diagnose(self.run, self.columns, self.context)]

@@ -26,6 +26,7 @@ from stanchion.program.program import PARAMETERS
 
 PILOT_CHAINS = 4
 SETTLING = 10
+LIGHTEST_MODE = 1e-6
 # Stan's first windows are too short to estimate a larger dense metric.
 LARGEST_DENSE_ADAPTATION = 30
 
@@ -102,8 +103,7 @@ class Sampler:
             for mode in modes
             if mode.weight > JUDGED_WEIGHT and not mode.inside.any()
         )
-        # A mode too light for one draw is dropped, and so is one that turned out to be part of another.
-        kept = [mode for mode in modes if mode.inside.any() and mode.weight * mode.inside.size >= 0.5] or modes[:1]
+        kept = [mode for mode in modes if mode.inside.any() and mode.weight > LIGHTEST_MODE] or modes[:1]
         base = Result(
             kept[0].run,
             self.context,

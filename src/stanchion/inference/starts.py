@@ -1,18 +1,23 @@
 """Where to look for modes: scattered points at many scales, and bumps along lines."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.engines.protocol import StanDensity
+from stanchion.inference.peaks import Peak
 from stanchion.program.data import Data
 from stanchion.program.program import Program
 
 NARROWEST_SEARCH, WIDEST_SEARCH = 1e3, 1e15
 MOST_LANDMARKS = 16
-POINTS_PER_LINE = (36, 160)
+SCAN_POINTS, POINTS_PER_LINE, BATCH_VALUES = 400, (36, 160), 1_000_000
+MOST_AXES, MOST_AXES_BY_PROCESS = 80, 8
 MOST_BUMPS = 12
+SHELL_RADII = np.geomspace(1, 1e4, 24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,35 +65,65 @@ class Terrain:
         half[-1, self.rng.integers(self.density.dim)] = self.scales.width
         return self.placed(np.stack([half, -half], axis=1).reshape(-1, self.density.dim))
 
-    def bumps(self, centre: Array, spread: Array, budget: int) -> tuple[Array, Array]:
-        """Local maxima, and their heights, on the diagonal, the line to the origin and axes through `centre`."""
-        dim = self.density.dim
-        axes = np.arange(dim)[: max(2, budget // POINTS_PER_LINE[0] - 2)]
-        count = int(np.clip(budget // (len(axes) + 2), *POINTS_PER_LINE)) // 2
-        steps = np.linspace(0, 1, count)
+    def bumps(self, centre: Array, spread: Array) -> tuple[Array, Array]:
+        """The highest local maxima, and their heights, along lines on which another mode is likely to show."""
+        found: list[tuple[Array, Array]] = []
+        for lines in batched(self._lines(centre, spread), max(1, BATCH_VALUES // (POINTS_PER_LINE[0] * len(centre)))):
+            points = np.vstack(lines)
+            offsets = np.abs(points - centre)
+            # Near points go first, in case far ones are so slow to evaluate that the search is cut short.
+            order = np.argsort(offsets.max(axis=1), kind="stable")
+            heights = np.empty(len(points))
+            heights[order] = self.density.log_density(points[order])
+            before, after = np.roll(heights, 1), np.roll(heights, -1)
+            ends = np.cumsum([len(line) for line in lines])
+            before[ends % len(points)] = after[ends - 1] = -np.inf
+            tops = (heights > before) & (heights >= after) & (offsets > spread / 10).any(axis=1)
+            found.append((points[tops], heights[tops]))
+        points, heights = (np.concatenate(part) for part in zip(*found, strict=True))
+        best = np.argsort(-heights, kind="stable")[:MOST_BUMPS]
+        return points[best], heights[best]
+
+    def _lines(self, centre: Array, spread: Array) -> Iterator[Array]:
+        """The diagonal, the line through the origin, and each axis through `centre`."""
+        dim = len(centre)
+        count = int(np.clip(SCAN_POINTS // (dim + 2), *POINTS_PER_LINE)) // 2
         marks = self.scales.landmarks[-count // 2 :]
-        magnitudes = np.sort(np.concatenate([0.2 * (self.scales.width / 0.2) ** steps, marks]))
-        lines = [self.placed(np.concatenate([-magnitudes[::-1], magnitudes])[:, None])]
+        magnitudes = np.sort(
+            np.concatenate([np.geomspace(0.2, self.scales.width, max(count, 24)), self.scales.landmarks])
+        )
+        yield self.placed(np.concatenate([-magnitudes[::-1], magnitudes])[:, None])
         if dim > 1:
-            factors = np.linspace(-2, 2, 17)[:, None]
-            lines.append(np.where(self.unbounded | (not self.unbounded.any()), factors * centre, centre))
-        for axis in axes:
+            yield np.where(
+                self.unbounded | (not self.unbounded.any()), np.linspace(-2, 2, 17)[:, None] * centre, centre
+            )
+        # Where there are too many axes, the first and last are where a model's overall parameters are declared.
+        half = (MOST_AXES if self.density.in_process else MOST_AXES_BY_PROCESS) // 2
+        steps = np.linspace(0, 1, count if dim <= 50 else count // 2)
+        for axis in sorted({*range(dim)[:half], *range(dim)[-half:]}):
             reach = abs(centre[axis]) + (self.scales.width if self.unbounded[axis] else np.log(self.scales.width) + 2)
             nearest = min(2 * spread[axis], reach / 10)
             offsets = nearest * (reach / nearest) ** steps
             special = [marks, -marks] if self.unbounded[axis] else [np.log(marks)]
             around = centre[axis] + np.concatenate([offsets, [0, -2 * centre[axis]], -offsets])
             positions = np.unique(np.concatenate([around, *special]))
-            lines.append(np.tile(centre, (len(positions), 1)))
-            lines[-1][:, axis] = positions
-        points = np.vstack(lines)
-        # Near points go first, in case far ones are so slow to evaluate that the search is cut short.
-        order = np.argsort(np.abs(points - centre).max(axis=1), kind="stable")
-        heights = np.empty(len(points))
-        heights[order] = self.density.log_density(points[order])
-        before, after = np.roll(heights, 1), np.roll(heights, -1)
-        ends = np.cumsum([len(line) for line in lines])
-        before[ends % len(points)] = after[ends - 1] = -np.inf
-        found = np.flatnonzero((heights > before) & (heights >= after) & (np.abs(points - centre) > spread).any(axis=1))
-        found = found[np.argsort(-heights[found], kind="stable")[:MOST_BUMPS]]
-        return points[found], heights[found]
+            line = np.tile(centre, (len(positions), 1))
+            line[:, axis] = positions
+            yield line
+
+    def shell(self, peak: Peak) -> Peak | None:
+        """A wider mode around this one, as a slab lies around a spike. It has no maximum for a climb to find.
+
+        Along rays from the peak, it shows as a second hump in the mass at each logarithm of the radius.
+        """
+        dim = len(peak.point)
+        rays = self.rng.standard_normal((2, dim))
+        rays = np.vstack([rays, -rays]) * np.sqrt(dim / np.vecdot(rays, rays))[[0, 1, 0, 1], None] @ peak.root.T
+        heights = self.density.log_density(np.concatenate(peak.point + SHELL_RADII[:, None, None] * rays))
+        heights = np.sort(heights.reshape(len(SHELL_RADII), -1), axis=1)[:, 1]  # Three of four rays must show it.
+        masses = heights + dim * np.log(SHELL_RADII)
+        humps = np.where(masses > np.minimum.accumulate(masses) + 1.5, masses, -np.inf)
+        best = int(humps.argmax())
+        if not humps[best] > masses[0] - 10 or best == len(humps) - 1:
+            return None
+        return Peak(peak.point, float(heights[best]) + dim / 2, peak.root * SHELL_RADII[best])

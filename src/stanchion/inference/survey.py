@@ -39,7 +39,6 @@ class Survey:
 @dataclass(frozen=True)
 class Effort:
     scattered: int
-    scanned: int
     finished: int
 
 
@@ -47,8 +46,8 @@ def effort_for(terrain: Terrain) -> Effort:
     """Starts cost more, and are less likely to land near a hidden mode, in many dimensions."""
     dim = terrain.density.dim
     if dim > 50 or not terrain.density.in_process:
-        return Effort(scattered=8, scanned=240 if terrain.density.in_process else 100, finished=2)
-    return Effort(scattered=24, scanned=400, finished=8)
+        return Effort(scattered=8, finished=2)
+    return Effort(scattered=24, finished=8)
 
 
 def survey(terrain: Terrain, given_starts: Array | None = None) -> Survey:
@@ -64,6 +63,7 @@ def survey(terrain: Terrain, given_starts: Array | None = None) -> Survey:
             search = _Search(terrain)
             search.run(near[np.argsort(-heights)], given_starts)
             strays = search.high_strays()
+            search.peaks += filter(None, map(terrain.shell, with_mass(search.peaks)[:4]))
     finally:
         density.deadline = None
     peaks = with_mass(search.peaks)
@@ -89,9 +89,9 @@ class _Search:
         for _ in range(4):  # A new mode brings new lines to look along, and makes others likelier.
             fresh = [peak for peak in with_mass(self.peaks)[:4] if peak not in scanned]
             for peak in fresh:
-                wide.append(self.terrain.bumps(peak.point, np.linalg.norm(peak.root, axis=1), self.effort.scanned)[0])
+                wide.append(self.terrain.bumps(peak.point, np.linalg.norm(peak.root, axis=1))[0])
             if not self.peaks and not scanned and not len(self.usable):
-                wide.append(self.terrain.bumps(near[0], np.full(density.dim, 0.1), self.effort.scanned)[0])
+                wide.append(self.terrain.bumps(near[0], np.full(density.dim, 0.1))[0])
             if scanned and fresh:
                 wide.append(self.terrain.scattered(2 * self.effort.scattered))
             scanned += fresh
@@ -142,7 +142,8 @@ class _Search:
 
     def _on_slope(self, peak: Peak, points: Array, heights: Array) -> Array:
         """Whether the density rises all the way along the straight line from each point to the peak."""
-        on_slope = peak.distances(points) < 1
+        distances = peak.distances(points)
+        on_slope = (distances < 1) & (heights < peak.log_density + 0.1 - distances / 4)
         unsure = np.flatnonzero(~on_slope & (heights < peak.log_density))
         between = points[unsure, None] + ALONG_SEGMENT[:, None] * (peak.point - points[unsure, None])
         profile = self.density.log_density(between.reshape(-1, self.density.dim)).reshape(-1, len(ALONG_SEGMENT))
