@@ -127,8 +127,6 @@ def test_a_long_session_keeps_memory_disk_and_handles_flat(engine, tmp_path, mon
 
 
 def test_ten_fits_at_once_inside_an_event_loop(engine):
-    import threadpoolctl  # noqa: F401  Importing it sets KMP_DUPLICATE_LIB_OK.
-
     model, surroundings = st.Model.builtin("beta_binomial", engine), (Path.cwd(), dict(os.environ))
 
     async def fits():

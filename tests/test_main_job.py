@@ -65,3 +65,15 @@ def test_laplace_finds_the_mode_on_the_declared_scale():
     assert look.mode["pi"] == pytest.approx(0.8, abs=1e-5)
     assert look.centre["pi"] == pytest.approx(5 / 7, abs=0.01)
     assert np.median(look["pi"]) == pytest.approx(5 / 7, abs=0.02)
+
+
+def test_a_program_without_outputs_has_a_repr():
+    assert "no output variables" in repr(st.Model.from_code("model {}", "embedded").sample(seed=1))
+
+
+@needs_shared
+def test_early_rejections_are_counted_and_not_printed(capfd):
+    folder = SHARED / "posteriors" / "radon"
+    fit = st.Model(folder / "model.stan", "cmdstan").sample(folder / "data.json", seed=1, survey=False)
+    assert fit.settings["rejections"] > 0
+    assert capfd.readouterr() == ("", "")

@@ -78,3 +78,10 @@ def test_a_healthy_fit_has_no_finding_and_no_warning(code):
     fit, caught = sampled(code)
     assert fit.diagnose().findings == ()
     assert not caught
+
+
+def test_funnel_blames_the_element_that_scales_the_effects():
+    code = """parameters { vector<lower=0>[2] scale; vector[8] effect; }
+        model { scale ~ lognormal(0, 2); effect ~ normal(0, scale[2]); }"""
+    findings = sampled(code, **PLAIN)[0].diagnose().findings
+    assert [finding.variable for finding in findings if finding.kind == "funnel"] == ["scale[2]"]

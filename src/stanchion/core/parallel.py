@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+# Importing threadpoolctl sets this, and a fit should leave the environment as it was.
+SET_ON_IMPORT = "KMP_DUPLICATE_LIB_OK"
+
 
 def cores() -> int:
     """The processor cores this process may use."""
@@ -34,8 +37,11 @@ class _SerialAlgebra:
     def __enter__(self) -> None:
         with self._lock:
             if not self._controller:
+                was_set = SET_ON_IMPORT in os.environ
                 from threadpoolctl import ThreadpoolController
 
+                if not was_set:
+                    os.environ.pop(SET_ON_IMPORT, None)
                 self._controller = ThreadpoolController()
             if not self._users:
                 self._limits = self._controller.limit(limits=1, user_api="blas")

@@ -11,19 +11,21 @@ from stanchion.diagnostics.findings import Finding
 
 # Fewer divergences than this share of draws, unless in the neck of a funnel, are a note.
 DIVERGENT_SHARE = 0.0025
-SMALLEST_BFMI = 0.3
+# One chain's E-BFMI is noisy, so it gets more room than their mean.
+SMALLEST_BFMI, SMALLEST_CHAIN_BFMI = 0.3, 0.2
 SATURATED_SHARE = 0.05
 # A scale must range this widely, between its 2% and 98% quantiles, to make a funnel.
 FUNNEL_RANGE = 5.0
 
 
 class Funnel(NamedTuple):
-    """A place where the program is written so that a funnel could form."""
+    """A place where the program is written so that a funnel could form. `elements` of the scale count from 0."""
 
     scale: str
     effect: str
     place: str
     advice: str
+    elements: slice = slice(100)
 
 
 def _ranks(columns: Columns, chosen: Sequence[int], diverging: Array) -> Array:
@@ -51,7 +53,9 @@ def divergences(columns: Columns, width: int, diverging: Array, hint: str) -> It
 def funnels(columns: Columns, candidates: Sequence[Funnel], diverging: Array, troubled: Array) -> Iterator[Finding]:
     """A wide-ranging scale of a centred hierarchy, at which chains diverge or are `troubled` (by column)."""
     for funnel in candidates if diverging.any() or troubled.any() else ():
-        span = list(columns.spans[funnel.scale])[:100]
+        span = list(columns.spans[funnel.scale][funnel.elements])
+        if not span:
+            continue
         low, high = np.quantile(columns.pooled[:, span], [0.02, 0.98], axis=0)
         wide = np.where(low > 0, high > FUNNEL_RANGE * low, high - low > np.log(FUNNEL_RANGE))
         ranks = _ranks(columns, span, diverging) if diverging.any() else np.full(len(span), 0.5)
@@ -73,7 +77,7 @@ def low_energy(columns: Columns, width: int, energy: Array) -> Iterator[Finding]
         return
     with np.errstate(all="ignore"):
         bfmi = np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1)
-        if (bfmi < SMALLEST_BFMI).any():
+        if bfmi.mean() < SMALLEST_BFMI or (bfmi < SMALLEST_CHAIN_BFMI).any():
             pooled = columns.pooled[:, :width]
             link = (energy.ravel() - energy.mean()) @ (pooled - pooled.mean(axis=0)) / pooled.std(axis=0)
             name = columns.names[int(np.abs(np.nan_to_num(link)).argmax())]

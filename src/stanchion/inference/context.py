@@ -24,7 +24,7 @@ def context_of(program: Program, data: Data) -> Context:
         pointwise=roles_of(program).pointwise,
         tied=[name for name, variable in program.variables.items() if variable.type.kind not in UNTIED_KINDS],
         funnels=[
-            Funnel(scale, hierarchy.effect, place(hierarchy.statement.line), _non_centring(program, hierarchy))
+            _funnel(program, hierarchy, scale)
             for hierarchy in centred_hierarchies(program)
             for scale in hierarchy.scales
         ],
@@ -42,6 +42,15 @@ def context_of(program: Program, data: Data) -> Context:
             for name in unused_parameters(program, program.constants(data.values))
         ],
     )
+
+
+def _funnel(program: Program, hierarchy: Hierarchy, scale: str) -> Funnel:
+    place = program.source.place(hierarchy.statement.line)
+    funnel = Funnel(scale, hierarchy.effect, place, _non_centring(program, hierarchy))
+    match hierarchy.scale:
+        case (name, "[", index, "]") if name == scale and index.isdigit():
+            return funnel._replace(elements=slice(int(index) - 1, int(index)))
+    return funnel
 
 
 def _non_centring(program: Program, hierarchy: Hierarchy) -> str:

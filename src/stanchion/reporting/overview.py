@@ -23,6 +23,8 @@ def headline(record: Record) -> str:
 
 
 def _first_rows(record: Record) -> str:
+    if not record.result.run.draws:
+        return "The program has no output variables."
     chosen = record.selected()
     if (total := width(chosen)) <= MOST_ROWS:
         return repr(summary_of(record, None, 0.9))
