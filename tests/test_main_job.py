@@ -72,6 +72,7 @@ def test_a_program_without_outputs_has_a_repr():
 
 
 @needs_shared
+@pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 def test_early_rejections_are_counted_and_not_printed(capfd):
     folder = SHARED / "posteriors" / "radon"
     fit = st.Model(folder / "model.stan", "cmdstan").sample(folder / "data.json", seed=1, survey=False)

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import io
-import re
 import sys
 import tempfile
 from importlib import import_module
@@ -12,6 +11,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+END = "<!-- end -->"
 TOPICS = ("sampling", "waiting", "scaling", "samplers", "markov")
 
 
@@ -51,8 +51,8 @@ def main() -> None:
             tables = {topic: printed_by(import_module(topic).main)[0]}
         for name, text in tables.items() if options.write else ():
             page = DOCS / "performance.md"
-            before, after = re.split(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page.read_text())
-            page.write_text(f"{before}\n{text.strip()}\n\n{after}")
+            before, opening, rest = page.read_text().partition(f"<!-- {name} -->\n")
+            page.write_text(f"{before}{opening}\n{text.strip()}\n\n{rest[rest.index(END) :]}")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """Repairing a run that fails its diagnosis, within a budget. No step merely tries another seed."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from stanchion.core.errors import ComputationError, InputError, LimitError
 from stanchion.core.run import Run
-from stanchion.diagnostics.findings import Diagnosis, Finding
+from stanchion.diagnostics.findings import Finding
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS, slow_mixing
+from stanchion.engines.protocol import Plan
 from stanchion.inference.groups import separate_groups
 from stanchion.inference.peaks import with_mass
 from stanchion.inference.request import DEFAULT_DRAWS
@@ -92,36 +94,34 @@ class Repair:
         self.reruns += 1
         self.warmed_longer |= not pooled
         template = replace(request.plan(0), draws=draws, target_accept=acceptance, warmup=warmup)
-        plans = []
-        for part in [mode.restricted for mode in result.modes] or [run]:
-            part = replace(part, unconstrained=None, adaptation={"inverse_metric": part.adaptation["inverse_metric"]})
-            if pooled:
-                tuning = self.sampler.warmup.from_draws(self.sampler.points_of(part, 250), acceptance)
-                plans.append(tuning.plan(replace(template, warmup=SETTLING, adapt=False, inits=None)))
-            else:
-                dim = part.adaptation["inverse_metric"].shape[1]
-                dense = not rough and dim <= LARGEST_DENSE_ADAPTATION
-                metric = np.broadcast_to(np.eye(dim), (part.chains, dim, dim)) if dense else None
-                plan = replace(template, inverse_metric=metric)
-                plans.append(plan if request.inits and not result.modes else self.sampler.from_last_draws(part, plan))
+        if result.modes:
+            template = replace(template, inits=None)
+        parts = [mode.restricted for mode in result.modes] or [run]
+        plans = [
+            self._pooled_plan(part, template) if pooled else self._stan_plan(part, template, rough) for part in parts
+        ]
         later = succeeding(result, self.sampler.run_all(plans, [mode.peak for mode in result.modes]))
-        diverged = sum(part.stats["diverging"].sum() for part in later.runs)
-        if not (rough and (draws > run.length or not diverged)):  # Only a longer, more careful run clears divergences.
-            earlier = [
-                f for f in result.diagnosis.findings if f.kind == "divergences" and f not in result.evidence.findings
-            ]
-            kept = tuple(replace(f, evidence=f"In a discarded run, {f.evidence}") for f in earlier)
-            later = later.updated(evidence=Diagnosis(later.evidence.findings + kept, later.evidence.notes))
-        if _left_out(run, later.run):
-            evidence = "Chains of a discarded run spent long where the density is higher than at any later draw."
-            lost = Finding("missed_modes", None, evidence, "There may be a narrow mode or neck. Reparameterise.")
-            later = later.updated(evidence=Diagnosis((*later.evidence.findings, lost), later.evidence.notes))
+        later = later.with_findings(*_unanswered(result, later, more_careful=rough))
         how = "the last run as warm-up" if pooled else f"Stan's adaptation for {warmup:,} iterations"
         cause = next(finding for finding in result.diagnosis.findings if finding.kind in (ROUGH if rough else UNMIXED))
         return _listing(
             later,
             f"{cause.evidence} Sampled {draws:,} draws again, with {how} and target acceptance {acceptance:g}.",
         )
+
+    def _pooled_plan(self, run: Run, template: Plan) -> Plan:
+        points = self.sampler.points_of(replace(run, unconstrained=None), 250)
+        tuning = self.sampler.warmup.from_draws(points, template.target_accept)
+        return tuning.plan(replace(template, warmup=SETTLING, adapt=False, inits=None))
+
+    def _stan_plan(self, run: Run, template: Plan, rough: bool) -> Plan:
+        """Slow mixing without divergences suggests correlations, which a dense metric removes."""
+        dim = run.adaptation["inverse_metric"].shape[1]
+        if not rough and dim <= LARGEST_DENSE_ADAPTATION:
+            template = replace(template, inverse_metric=np.broadcast_to(np.eye(dim), (run.chains, dim, dim)))
+        if template.inits:
+            return template
+        return self.sampler.from_last_draws(replace(run, adaptation={}), template)
 
     def _lengthen(self, result: Result) -> Result | None:
         run, kinds = result.run, result.diagnosis.kinds
@@ -142,9 +142,17 @@ class Repair:
         return _listing(longer, step)
 
 
-def _left_out(earlier: Run, later: Run) -> bool:
-    """Whether a rerun looks healthier only because it never found where the earlier chains were held."""
-    return bool((earlier.stats["lp"] > later.stats["lp"].max() + 1).mean() > 0.02)
+def _unanswered(earlier: Result, later: Result, more_careful: bool) -> Iterator[Finding]:
+    """What a discarded run showed that its replacement does not clear."""
+    diverged = any(run.stats["diverging"].any() for run in later.runs)
+    if not (more_careful and (later.run.length > earlier.run.length or not diverged)):
+        for finding in earlier.diagnosis.findings:
+            if finding.kind == "divergences" and finding not in earlier.evidence.findings:
+                yield replace(finding, evidence=f"In a discarded run, {finding.evidence}")
+    # A rerun can look healthier only because it never found where the earlier chains were held.
+    if (earlier.run.stats["lp"] > later.run.stats["lp"].max() + 1).mean() > 0.02:
+        evidence = "Chains of a discarded run spent long where the density is higher than at any later draw."
+        yield Finding("missed_modes", None, evidence, "There may be a narrow mode or neck. Reparameterise.")
 
 
 def reach_ess(sampler: Sampler, result: Result, wanted: float) -> Result:
@@ -162,8 +170,7 @@ def reach_ess(sampler: Sampler, result: Result, wanted: float) -> Result:
             f"ESS was {reached:,.0f}, short of {wanted:,.0f}. Continued to {result.run.length:,} draws a chain.",
         )
     if result.smallest_ess < wanted:
-        short = tuple(slow_mixing(result.columns, result.measured, wanted))
-        result = result.updated(evidence=Diagnosis(result.evidence.findings + short, result.evidence.notes))
+        result = result.with_findings(*slow_mixing(result.columns, result.measured, wanted))
     return result
 
 

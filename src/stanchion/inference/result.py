@@ -110,6 +110,9 @@ class Result:
             ranked(n for part in parts for n in part.notes),
         )
 
+    def with_findings(self, *findings: Finding) -> "Result":
+        return self.updated(evidence=Diagnosis(self.evidence.findings + findings, self.evidence.notes))
+
     def updated(self, **changes: Any) -> "Result":
         """Change the history alone, keeping what has been measured on the draws."""
         result = replace(self, **changes)

@@ -89,7 +89,6 @@ class Warmup:
     rng: np.random.Generator
     gradient_cost: float
     max_depth: int
-    gradients: int = 0
 
     def unadapted(self, peak: Peak, chains: int) -> Tuning:
         metric = metric_of_covariance(peak.root @ peak.root.T, self.gradient_cost)
@@ -124,7 +123,6 @@ class Warmup:
         if search:
             template = replace(template, warmup=length, draws=1, adapt=True, save_warmup=True)
         trace = self.density.pilot(tuning.plan(template))
-        self.gradients += int(trace.statistic("n_steps").sum())
         step = float(np.median(trace.step_size)) if search else tuning.step_size
         return replace(tuning, points=trace.points[:, -1], step_size=step, last=trace), trace
 
