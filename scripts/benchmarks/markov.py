@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
+from memory import peak_bytes
 from scipy import sparse
 
 from stanchion import MarkovChain, pagerank
@@ -96,13 +97,11 @@ def compare_simulation(kind: str, matrix: Any, walkers: int | None) -> None:
 
 
 def million_states(build: Callable[[int], Any]) -> str:
-    import resource
-
     matrix = build(1_000_000)
     start = time.perf_counter()
     stationary = MarkovChain(matrix).stationary.to_numpy()
     elapsed = time.perf_counter() - start
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    gigabytes = peak_bytes() / 1e9
     residual = np.abs(stationary @ matrix / stationary - 1).max()
     verdict = "met" if elapsed < 10 and gigabytes < 2 else "missed"
     return f"{elapsed:.2f} | {gigabytes:.2f} | {residual:.0e} | 10 s and 2 GB, {verdict}"

@@ -113,6 +113,8 @@ def chart(sets: dict[str, list[Scores]], path: Path) -> None:
         axes.axvline(1, color="black", linewidth=1)
         axes.set(title=title, xscale="log", xlabel="Effective draws a second, as a multiple")
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.set_xticks([0.3, 1, 3, 10, 30, 100, 300])
+        axes.minorticks_off()
         axes.grid(axis="y", alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=90)

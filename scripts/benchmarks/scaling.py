@@ -1,7 +1,6 @@
 """Time and peak memory as the data grow. Each measurement has a process of its own."""
 
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -67,9 +66,7 @@ def measure(step: str, rows: int) -> tuple[float, float]:
         started = time.perf_counter()
         call()
         seconds = time.perf_counter() - started
-    return seconds, max(
-        resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    ) / 1e3
+    return seconds, peak_bytes() / 1e6
 
 
 def measured_apart(step: str, rows: int) -> list[float]:

@@ -26,9 +26,9 @@ print(arviz.summary(arviz.from_cmdstanpy(fit), var_names="pi"))"""
 WIDE = """parameters { real mu; } model { mu ~ std_normal(); }
 generated quantities { array[100000] real wide = normal_rng(rep_vector(mu, 100000), 1); }"""
 WIDE_DRAWS = 100
-MEASURED = """import resource, time
+MEASURED = """import time
+from memory import peak_bytes as peak
 {setup}
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 before, started = peak(), time.perf_counter()
 array = {call}
 print([time.perf_counter() - started, (peak() - before) / array.nbytes])"""
@@ -45,7 +45,7 @@ def seconds(call: Callable[[], object], repeats: int = 5) -> float:
 
 def python(folder: Path, *arguments: str, **variables: str) -> str:
     command = [sys.executable, *arguments]
-    environment = os.environ | variables
+    environment = os.environ | variables | {"PYTHONPATH": str(Path(__file__).parent)}
     return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 
 
@@ -56,8 +56,12 @@ def row(task: str, ours: float, peer: str, theirs: float, target: str) -> list[o
 def starting(folder: Path) -> list[list[object]]:
     (folder / "coin.stan").write_text(st.Model.builtin("beta_binomial", "embedded").code)
     activated = activated_environment()
-    # MAKEFLAGS overrides make/local, and so restores conda-forge's own setting.
-    as_packaged = activated | {"MAKEFLAGS": "PRECOMPILED_HEADERS=false"}
+    # conda-forge turns precompiled headers off. GCC would find ours all the same, unless the header is found elsewhere.
+    header = folder / "plain" / "stan" / "model" / "model_header.hpp"
+    header.parent.mkdir(parents=True)
+    header.write_text(Path(activated["CMDSTAN"], "stan/src/stan/model", header.name).read_text())
+    flags = f"-I {folder / 'plain'} {activated.get('CXXFLAGS', '')}"
+    as_packaged = activated | {"MAKEFLAGS": "PRECOMPILED_HEADERS=false", "CXXFLAGS": flags}
     build = "import cmdstanpy; cmdstanpy.CmdStanModel(stan_file='coin.stan', force_compile=True)"
     ours = seconds(lambda: python(folder, "-c", OUR_SUMMARY))
     compiling = seconds(lambda: python(folder, "-c", PEER_SUMMARY, **as_packaged), 1)
