@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from memory import peak_bytes
 
 import stanchion as st
 from stanchion.program.data import bind
