@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from support import errors_off
+from support import COIN, errors_off
 
 import stanchion as st
 from stanchion.inference.priors import sample_prior
@@ -88,8 +88,8 @@ def test_one_of_several_has_its_integrated_likelihood():
     assert np.nanmean(np.abs(heights / np.nanmax(heights) - exact / exact.max())) < 0.1
 
 
-def test_a_built_in_program_has_exact_curves(fitted):
-    drawn = curves(fitted("coin").plot.prior_posterior().axes[0])
+def test_a_built_in_program_has_exact_curves():
+    drawn = curves(st.Model.builtin("beta_binomial", "embedded").sample(COIN, seed=1).plot.prior_posterior().axes[0])
     np.testing.assert_allclose(drawn["prior"][1], stats.beta(2, 2).pdf(drawn["prior"][0]))
     x, heights = drawn["likelihood (scaled)"]
     assert x[np.nanargmax(heights)] == pytest.approx(0.9, abs=0.005)

@@ -52,7 +52,7 @@ def reversible_weights(matrix: Sparse, tolerance: float = TOLERANCE) -> Array | 
     ratios, powers = top / bottom, top_power - bottom_power
     parents = csgraph.breadth_first_order(matrix, 0)[1]
     in_tree = np.flatnonzero(parents[rows] == columns)
-    mantissas, exponents = np.append(1.0, ratios[in_tree]), np.append(0, powers[in_tree]).astype(np.int64)
+    mantissas, exponents = np.append(1.0, ratios[in_tree]), np.concatenate([[0], powers[in_tree]], dtype=np.int64)
     parents[0] = 0
     while parents.any():  # Each pass doubles the length of path that a product covers.
         mantissas, carried = np.frexp(mantissas * mantissas[parents])

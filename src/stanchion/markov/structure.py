@@ -113,7 +113,7 @@ def search(graph: Sparse, sources: Array) -> Array:
     graph, size = sparse.csr_array(graph), len(sources)
     indices = np.concatenate([graph.indices, np.flatnonzero(sources).astype(graph.indices.dtype)])
     rooted = sparse.csr_array(
-        (np.ones(len(indices)), indices, np.append(graph.indptr, len(indices))), shape=(size + 1, size + 1)
+        (np.ones(len(indices)), indices, np.concatenate([graph.indptr, [len(indices)]])), shape=(size + 1, size + 1)
     )
     return csgraph.breadth_first_order(rooted, size)[1][:size]
 
