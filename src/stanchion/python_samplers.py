@@ -102,7 +102,7 @@ def quadrature(
     if not isinstance(hints, Iterable) or isinstance(hints, Mapping | str):
         raise InputError("hints must be a list of points, each in the form of init.")
     points = [density.unconstrain(hint if density.layout.named else {UNNAMED: hint}) for hint in hints]
-    if not np.isfinite(points).all():
+    if not np.isfinite(np.array(points)).all():
         raise InputError("Every hint must lie strictly inside the bounds.")
     known = np.vstack([density.starts, *points])
     return integrated(density, hints=known, magnitudes=[np.abs(known).max()], max_evaluations=max_evaluations)

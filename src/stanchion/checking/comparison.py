@@ -58,7 +58,7 @@ class Comparison:
         """The first statistic that fails, since a wrong mean is easier to grasp than a wrong quantile."""
         row = int(np.argmax(self._excess(pair) > 1))
         first, second = (self.methods[name][pair.element].statistics for name in pair[1:])
-        spread = np.fmin.reduce([first[2], second[2], 10 * abs(first[row] - second[row])])
+        spread = float(np.fmin.reduce([first[2], second[2], 10 * abs(first[row] - second[row])]))
         statistic = WORDS.get(STATISTICS[row], f"{STATISTICS[row]} quantile")
         return (
             f"The {statistic} of {pair.element} is {rounded(first[row], spread)} by {pair.first} but "

@@ -75,7 +75,19 @@ def _climb(
             idle[known(here, height)] = PATIENCE
         if not (going := idle < PATIENCE).all():
             points[rows] = here
-            state = (rows, here, height, slope, left, right, scale, direction, length, idle, unscaled)
+            state: tuple[Array, ...] = (
+                rows,
+                here,
+                height,
+                slope,
+                left,
+                right,
+                scale,
+                direction,
+                length,
+                idle,
+                unscaled,
+            )
             rows, here, height, slope, left, right, scale, direction, length, idle, unscaled = (x[going] for x in state)
             if not rows.size:
                 break

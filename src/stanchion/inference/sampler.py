@@ -132,12 +132,11 @@ class Sampler:
     def points_of(self, run: Run, most: int) -> Array:
         """Up to `most` evenly spaced draws of each chain, ending with its last, on the unconstrained scale."""
         assert self.density
-        chosen = np.arange(run.length - 1, -1, -max(1, run.length // most))[::-1]
+        chosen = list(range(run.length - 1, -1, -max(1, run.length // most)))[::-1]
         if run.unconstrained is not None:
             return run.unconstrained[:, chosen]
-        return np.array(
-            [[self.density.unconstrain(self.values_at(run, c, d)) for d in chosen] for c in range(run.chains)]
-        )
+        points = [self.density.unconstrain(self.values_at(run, c, d)) for c in range(run.chains) for d in chosen]
+        return np.reshape(points, (run.chains, len(chosen), -1))
 
     def from_last_draws(self, run: Run, plan: Plan) -> Plan:
         if "position" in run.adaptation and self.engine.name == "embedded":

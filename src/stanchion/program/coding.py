@@ -115,7 +115,7 @@ def plain_label(cell: Any) -> int | str:
     """A gap turns a column of integers into floats, and 7.0 is still the label 7."""
     if isinstance(cell, str | bool):
         return str(cell)
-    whole = isinstance(cell, int | np.integer) or (isinstance(cell, float | np.floating) and cell.is_integer())
+    whole = isinstance(cell, int | np.integer) or (isinstance(cell, float | np.floating) and float(cell).is_integer())
     return int(cell) if whole else str(cell)
 
 

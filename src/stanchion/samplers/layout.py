@@ -130,7 +130,7 @@ class Layout:
         for name in self.known(bounds):
             columns, shape = self.columns[name], self.shapes[name]
             try:
-                pairs = np.array(bounds[name], dtype=object)
+                pairs: Array = np.array(bounds[name], dtype=object)
                 if pairs.shape[-1:] != (2,):
                     raise ValueError
                 pairs = np.broadcast_to(pairs, (*shape, 2)).reshape(-1, 2)

@@ -38,7 +38,7 @@ class CheckedFunction:
         if not callable(function):
             raise InputError(f"The log density must be a function, not {function!r:.60}.")
         self.function, self.layout, self.vectorized = function, layout, vectorized
-        self._limited = bool(layout.discrete) or bool(np.isfinite([layout.lower, layout.upper]).any())
+        self._limited = bool(layout.discrete) or bool(np.isfinite(np.stack([layout.lower, layout.upper])).any())
         # With as many rows as columns, or only one, a sum over the wrong axis would pass.
         rows = len(layout.starts) + 1
         starts = np.resize(layout.starts, (rows + (rows == layout.dim), layout.dim))

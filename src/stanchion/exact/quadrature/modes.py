@@ -165,7 +165,7 @@ def _with_distinct(density: LogDensity, known: Modes, candidates: Modes) -> Mode
     kept, row = list(range(count)), 0
     while len(waiting):
         if row == len(kept):
-            kept.append(waiting[0])
+            kept.append(int(waiting[0]))
             waiting = waiting[1:]
         mode, others = everything[np.array(kept[row])], everything[waiting]
         offsets = others.points - mode.points
