@@ -2,8 +2,9 @@
 
 Stan's own L-BFGS cannot be used in this process: at a kink in the density, as under a Laplace prior, its
 line search can loop for ever, and a native call cannot be stopped. scipy's takes one start at a time, and
-longer to import than most fits take. Each inverse Hessian is kept as a multiple of the identity plus its
-rank-two updates, so a round costs no more than the dimension times the rounds so far.
+longer to import than most fits take. Each inverse Hessian is kept as a diagonal plus its rank-two updates,
+so a round costs no more than the dimension times the rounds so far. After stretches that double in length it
+starts afresh from the measured diagonal: without that, a location in the hundreds beside a log scale stalls.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from stanchion.core.arrays import Array
 
 SUFFICIENT_RISE = 1e-4
 NEGLIGIBLE_RISE = 1e-4
-MOST_UPDATES = 120
+FIRST_STRETCH, LONGEST_STRETCH = 12, 120
 # A start has arrived after two rounds in a row that promise no rise, or after this many failed steps.
 PATIENCE = 32
 
@@ -33,20 +34,40 @@ def ascend(gradient: Gradient, starts: Array, rounds: int, known: Known | None =
     with np.errstate(all="ignore"):
         heights, slopes = gradient(points)
         rows = np.flatnonzero(np.isfinite(slopes).all(axis=1))
-        for done in range(0, rounds, MOST_UPDATES):
-            rows = _climb(gradient, points, heights, slopes, rows, min(MOST_UPDATES, rounds - done), known)
+        units, stretch = np.ones((len(rows), points.shape[1])), FIRST_STRETCH
+        while rows.size:
+            rows = _climb(gradient, points, heights, slopes, rows, units, min(stretch, rounds), known)
+            if (rounds := rounds - stretch) <= 0 or not rows.size:
+                break
+            units, stretch = _units(gradient, points[rows], slopes[rows]), min(2 * stretch, LONGEST_STRETCH)
     return points
 
 
+def _units(gradient: Gradient, points: Array, slopes: Array) -> Array:
+    """The inverse of the curvature along each axis, at each point."""
+    count, dim = points.shape
+    nudges = 1e-6 * np.maximum(np.abs(points), 1)
+    nudged = gradient((points[:, None] + nudges[:, None] * np.eye(dim)).reshape(-1, dim))[1].reshape(count, dim, dim)
+    curvatures = np.abs(np.diagonal(nudged, axis1=1, axis2=2) - slopes) / nudges
+    return 1 / np.where((curvatures > 0) & (curvatures < np.inf), curvatures, 1)
+
+
 def _climb(
-    gradient: Gradient, points: Array, heights: Array, slopes: Array, rows: Array, rounds: int, known: Known | None
+    gradient: Gradient,
+    points: Array,
+    heights: Array,
+    slopes: Array,
+    rows: Array,
+    units: Array,
+    rounds: int,
+    known: Known | None,
 ) -> Array:
-    """Advance these rows in place, from a fresh Hessian. Return those that are still rising."""
+    """Advance these rows in place, from a multiple of the diagonal `units`. Return those that are still rising."""
     here, height, slope = points[rows], heights[rows], slopes[rows]
     count, dim = here.shape
     left, right = np.zeros((2, count, 2 * rounds, dim))
-    scale = 1 / np.maximum(np.sqrt(np.vecdot(slope, slope)), 1e-100)
-    direction, length, idle = scale[:, None] * slope, np.ones(count), np.zeros(count)
+    scale = units / np.maximum(np.sqrt(np.vecdot(slope, units * slope)), 1e-100)[:, None]
+    direction, length, idle = scale * slope, np.ones(count), np.zeros(count)
     unscaled = np.ones(count, dtype=bool)
     for used in range(0, 2 * rounds if count else 0, 2):
         step = length[:, None] * direction
@@ -57,16 +78,16 @@ def _climb(
         accepted = (rise >= SUFFICIENT_RISE * promised) & np.isfinite(bend)
         curved = accepted & (bend > 1e-8 * promised)
         if unscaled.any():
-            scale = np.where(curved & unscaled, bend / np.vecdot(change, change), scale)
+            scale = scale * np.where(curved & unscaled, bend / np.vecdot(change, scale * change), 1)[:, None]
             unscaled &= ~curved
         np.copyto(here, here + step, where=accepted[:, None])
         np.copyto(slope, new_slope, where=accepted[:, None])
         np.copyto(height, new_height, where=accepted)
-        pulled = scale[:, None] * change + np.vecmat(np.matvec(left[:, :used], change), right[:, :used])
+        pulled = scale * change + np.vecmat(np.matvec(left[:, :used], change), right[:, :used])
         partner = ((1 + np.vecdot(change, pulled) / bend)[:, None] / 2 * step - pulled) / bend[:, None]
         left[curved, used] = right[curved, used + 1] = step[curved]
         right[curved, used] = left[curved, used + 1] = partner[curved]
-        direction = scale[:, None] * slope + np.vecmat(np.matvec(left[:, : used + 2], slope), right[:, : used + 2])
+        direction = scale * slope + np.vecmat(np.matvec(left[:, : used + 2], slope), right[:, : used + 2])
         # Too short a step shows as a slope that has hardly changed; too long a one is cut back along a parabola.
         shorter = np.fmin(np.fmax(promised / (2 * (promised - rise)), 0.1), 0.5)
         length = np.where(accepted, np.where(curved, 1 + 2 * (bend < 0.2 * promised), 5 * length), length * shorter)
