@@ -6,8 +6,9 @@ from support import errors_off
 
 import stanchion as st
 from stanchion.engines.ascent import ascend
-from stanchion.inference.metric import estimate_metric
+from stanchion.inference.metric import candidate_metrics
 from stanchion.inference.peaks import peak_near
+from stanchion.inference.steps import probed_steps
 
 COLLINEAR = """transformed data { vector[50] year = linspaced_vector(50, 1971, 2020); }
 parameters { real level; real slope; }
@@ -41,7 +42,7 @@ def test_the_metric_of_a_gaussian_is_near_its_covariance(seed):
     rng = np.random.default_rng(seed)
     covariance = random_covariance(rng, dim := int(rng.integers(2, 10)))
     draws = rng.multivariate_normal(np.zeros(dim), covariance, 400)
-    metric = estimate_metric(draws, -np.linalg.solve(covariance, draws.T).T, np.ones(dim), 10.0)
+    [metric] = candidate_metrics(draws, -np.linalg.solve(covariance, draws.T).T, np.ones(dim), 10.0)
     ratios = np.linalg.eigvals(np.linalg.solve(covariance, metric if metric.ndim == 2 else np.diag(metric))).real
     assert 0.6 < ratios.min() <= ratios.max() < 1.6
 
@@ -59,6 +60,39 @@ def test_ascent_and_newton_find_the_top_and_curvature_of_a_badly_scaled_quadrati
         peak = peak_near(density, end)
         assert peak.log_density > -0.02
         np.testing.assert_allclose(peak.root.T @ precision @ peak.root, np.eye(dim), atol=1e-3)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_probed_step_follows_the_stiffest_direction_in_the_units_of_the_metric(dense):
+    rng = np.random.default_rng(1)
+    metric = random_covariance(rng, 6) if dense else np.exp(rng.normal(0, 3, 6))
+    root = np.linalg.cholesky(metric if dense else np.diag(metric))
+    precision = np.linalg.inv(root * [1, 1, 1, 1, 1, 0.01] @ root.T)
+    density = SimpleNamespace(dim=6, gradient=lambda points: (None, -points @ precision))
+    steps = probed_steps(density, rng.normal(size=(40, 6)) @ root.T, metric, rng)
+    assert steps.stable == pytest.approx(2 * 0.1, rel=0.01)
+    assert steps.stable / 2 < steps.usual < steps.stable
+
+
+def test_ascent_reaches_a_far_location_beside_a_log_scale():
+    code = """transformed data { vector[20] y = linspaced_vector(20, 220, 280); }
+    parameters { real level; real<lower=0> spread; real<lower=0> noise; vector[20] z; }
+    model { level ~ normal(0, 500); spread ~ normal(0, 40); noise ~ lognormal(2, 0.2); z ~ std_normal();
+            y ~ normal(level + spread * z, noise); }"""
+    density = st.Model.from_code(code, "embedded").density()
+    ends = ascend(density.gradient, np.random.default_rng(1).uniform(-2, 2, (9, density.dim)), 120)
+    assert np.median(np.abs(ends[:, 0] - 250)) < 20
+
+
+def test_the_neck_of_a_concentration_is_not_taken_for_a_mode():
+    code = """data { array[60] int hits; } parameters { real<lower=0, upper=1> mean_; real<lower=1> weight;
+    vector<lower=0, upper=1>[60] chance; } model { weight ~ pareto(1, 1.5);
+    chance ~ beta(mean_ * weight, (1 - mean_) * weight); hits ~ binomial(30, chance); }"""
+    rng = np.random.default_rng(1)
+    model, data = st.Model.from_code(code, "embedded"), {"hits": rng.binomial(30, rng.beta(2, 8, 60))}
+    for fit in (model.sample(data, seed=seed) for seed in range(4)):
+        assert fit.diagnose().ok
+        assert len(fit.modes) == 1
 
 
 def test_ascent_ends_at_a_kink_and_leaves_rejected_starts_alone():

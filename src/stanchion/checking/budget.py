@@ -5,18 +5,13 @@ import time
 from numbers import Real
 
 from stanchion.core.errors import InputError
-from stanchion.inference.context import gradient_cost
-from stanchion.inference.job import Job
 
 FEW_PARAMETERS = 10
 SECONDS_FOR_FEW, SECONDS_FOR_MANY = 1.0, 5.0
 USUAL_EVALUATIONS = 20_000
 MOST_EXPLORATION = 24_000
 # Guesses at one evaluation, in microseconds.
-PYTHON_COST, VECTORIZED_COST, SOLVER_COST = 10.0, 2.0, 33.0
-SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_")
-# These take a logarithm for each observation, which doubles the cost of a regression.
-TRANSCENDENTAL = ("bernoulli", "binomial", "categorical", "ordered_logistic", "poisson", "neg_binomial", "student_t")
+PYTHON_COST, VECTORIZED_COST = 10.0, 2.0
 
 
 class Budget:
@@ -48,9 +43,3 @@ def least_evaluations(dim: int) -> int:
 def exploration(evaluations: int) -> int:
     """The evaluations to add to the tempered search, from what a sound run leaves over."""
     return min(max(0, evaluations - USUAL_EVALUATIONS) // 4, MOST_EXPLORATION)
-
-
-def program_cost(job: Job) -> float:
-    tokens = {token for statement in job.program.statements for token in statement.tokens}
-    solves, transcendental = (any(token.startswith(kind) for token in tokens) for kind in (SOLVERS, TRANSCENDENTAL))
-    return gradient_cost(job.program, job.data) * (1 + transcendental) + SOLVER_COST * solves

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-from stanchion.checking.budget import PYTHON_COST, VECTORIZED_COST, least_evaluations, program_cost
+from stanchion.checking.budget import PYTHON_COST, VECTORIZED_COST, least_evaluations
 from stanchion.checking.densities import Handwritten, compare_densities
 from stanchion.checking.methods import Evidence, UnavailableError, laws, sound
 from stanchion.checking.references import EXACT, HANDWRITTEN, METROPOLIS, QUADRATURE, References, Subject
@@ -15,6 +15,7 @@ from stanchion.inference.job import Job
 from stanchion.inference.request import Request
 from stanchion.inference.starts import scales_of
 from stanchion.program.builtins import builtin_name
+from stanchion.program.cost import gradient_cost
 from stanchion.program.rewriting import density_only, transforms_only
 from stanchion.samplers.metropolis import MOST_DIMENSIONS
 from stanchion.samplers.python_density import Target
@@ -65,7 +66,7 @@ class ProgramReferences:
 
     def _subject(self, density: EmbeddedDensity) -> Subject:
         density.deadline = self.references.budget.deadline() + 0.1  # Just after the monitor gives up.
-        return Subject(density, program_cost(self.job), self.magnitudes, density.unconstrain)
+        return Subject(density, gradient_cost(self.job.program, self.job.data), self.magnitudes, density.unconstrain)
 
     def _compare(self, pair: dict[str, Density], subject: Subject) -> None:
         compare_densities(self.evidence, pair, self.references.points(subject), self.labels)

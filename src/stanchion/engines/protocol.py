@@ -14,6 +14,7 @@ from stanchion.engines.ascent import Known
 from stanchion.program.data import Data
 from stanchion.program.layout import Layout
 from stanchion.program.program import PARAMETERS, Program
+from stanchion.program.warp import Warp
 
 # Stan's seven sampler columns in Stan's order, under ArviZ's names.
 STATISTICS = {
@@ -33,6 +34,7 @@ class Plan:
         inverse_metric: (chain, dim) if diagonal, (chain, dim, dim) if dense.
         step_size: One for each chain.
         adapt: Whether Stan adapts during warm-up. If not, warm-up only lets the chains settle.
+        warp: The coordinates that the metric and step size are in. Only `Warping` can run such a plan.
     """
 
     chains: int
@@ -49,6 +51,7 @@ class Plan:
     step_size: Array | None = None
     adapt: bool = True
     keep_unconstrained: bool = False
+    warp: Warp | None = None
 
     @property
     def adapts(self) -> bool:
@@ -108,9 +111,10 @@ class StanDensity(Density, Protocol):
 
 
 class Engine(Protocol):
-    """A program with its data and seed, ready to run."""
+    """A program with its data and seed, ready to run. It takes about `build_seconds` to make a `variant` ready."""
 
     name: str
+    build_seconds: float
     program: Program
     data: Data
     seed: int
@@ -123,7 +127,14 @@ class Engine(Protocol):
     def density(self) -> StanDensity:
         """Raises UnsupportedError if the program's density cannot be evaluated point by point."""
 
+    def variant(self, program: Program, data: Data) -> "Engine":
+        """The same engine and seed on another program. It is closed with this one."""
+
     def close(self) -> None: ...
+
+
+class KilledError(ComputationError):
+    """A process was ended by a signal, which says nothing about the posterior."""
 
 
 class ChainError(ComputationError):

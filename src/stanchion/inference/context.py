@@ -1,14 +1,11 @@
 """What a program and its data tell the diagnosis."""
 
-import math
-
 from stanchion.diagnostics.diagnosis import Context
 from stanchion.diagnostics.findings import Finding
 from stanchion.diagnostics.hamiltonian import Funnel
 from stanchion.inference.starts import scales_of
 from stanchion.program.data import Data
 from stanchion.program.hierarchy import Hierarchy, centred_hierarchies, non_centred_declaration, prior_scales
-from stanchion.program.loops import longest_loop
 from stanchion.program.messages import missing_bounds, unused_parameters
 from stanchion.program.program import Program
 from stanchion.program.roles import roles_of
@@ -60,14 +57,4 @@ def _non_centring(program: Program, hierarchy: Hierarchy) -> str:
     return (
         f"The non-centred spelling is a parameter `{effect}_raw` with location 0 and scale 1, and the "
         f"transformed parameter `{effect} = {location} + ({scale}) * {effect}_raw`."
-    )
-
-
-def gradient_cost(program: Program, data: Data) -> float:
-    """A rough guess at a gradient's microseconds, from sizes alone."""
-    rows = max((len(values) for values in data.arrays.values() if values.ndim), default=0)
-    return (
-        1
-        + 0.003 * math.sqrt(rows * data.size)
-        + 0.05 * longest_loop(program, program.constants(data.values)).iterations
     )

@@ -7,18 +7,20 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 from stanchion.diagnostics.findings import Diagnosis, Finding
-from stanchion.engines.protocol import ChainError
-from stanchion.inference.groups import separate_groups
+from stanchion.engines.protocol import ChainError, KilledError
+from stanchion.inference.groups import separate_groups, warm_apart
 from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, with_mass
 from stanchion.inference.result import Result
 from stanchion.inference.sampler import Sampler
 from stanchion.inference.starts import Terrain, scales_of
+from stanchion.inference.steps import probed_steps
 from stanchion.inference.survey import MOST_PEAKS, Survey, survey
 from stanchion.inference.warmup import Tuning
 
 MOST_BUMPS = 3
 START_ROUNDS = 25
-NECK_DEPTH = 2.0
+FAR_LOCATION, LOWEST_PLACE = 10.0, 15.0
+NECK_DEPTH, NECK_NARROWING = 2.0, 10.0
 
 
 def first_run(sampler: Sampler) -> Result:
@@ -37,7 +39,7 @@ def first_run(sampler: Sampler) -> Result:
         result = _planned(sampler, terrain, found)
     except ComputationError as error:
         # Pilots run away on a flat density. Stan's own warm-up then gives draws to diagnose, or the reason.
-        if isinstance(error, ChainError) or len(found.peaks) > 1 or inits is not None or "killed" in str(error):
+        if isinstance(error, ChainError | KilledError) or len(found.peaks) > 1 or inits is not None:
             raise
         result = sampler.plain()
     return _recorded(sampler, result, terrain, found)
@@ -50,7 +52,7 @@ def _planned(sampler: Sampler, terrain: Terrain, found: Survey) -> Result:
         return sampler.at_peaks(found.peaks)
     if not len(starts := _usual_starts(sampler, terrain, found)):
         return sampler.plain()  # Stan then says why it cannot start.
-    tuning = sampler.warmup.from_points(starts)
+    tuning = sampler.warmup.adapt(sampler.warmup.arrive_from(starts))
     places = _beyond_valleys(terrain, tuning, found)
     if terrain.density.dim > LARGEST_DIMENSION:
         return sampler.run_all([sampler.plan(tuning)], []).updated(evidence=_unweighed(bool(len(places))))
@@ -68,11 +70,16 @@ def _unweighed(other_mode_seen: bool) -> Diagnosis:
 
 
 def _usual_starts(sampler: Sampler, terrain: Terrain, found: Survey) -> Array:
-    """Points drawn as Stan draws them or, where the density is not finite there, the survey's."""
+    """Points drawn as Stan draws them or, where the density is not finite there, the survey's.
+
+    A location that the survey found to be far off starts there, since NUTS takes long to walk to it.
+    """
     shape = (sampler.pilot_chains, terrain.density.dim)
+    strays = np.resize(found.strays[:1], shape)
+    far = np.where(terrain.unbounded & (np.abs(strays) > FAR_LOCATION), strays, 0)
     usable = np.empty((0, shape[1]))
     for attempt in range(START_ROUNDS + 1):
-        candidates = sampler.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else found.usable
+        candidates = far * (not attempt) + sampler.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else found.usable
         usable = np.vstack([usable, candidates[np.isfinite(terrain.density.gradient(candidates)[1]).all(axis=1)]])
         if len(usable) >= shape[0]:
             break
@@ -86,12 +93,27 @@ def _beyond_valleys(terrain: Terrain, tuning: Tuning, found: Survey) -> Array:
     centre, spread = points.mean(axis=(0, 1)), points.std(axis=1).mean(axis=0) + 1e-12
     with np.errstate(all="ignore"):
         bumps, levels = terrain.bumps(tuning.points[0], spread)
-        # A stray at which some scale has collapsed is the neck of a funnel, and no mode.
-        collapsed = (~terrain.unbounded & (found.strays < centre - NECK_DEPTH)).any(axis=1)
-        places = np.vstack([*(p.point for p in found.peaks), bumps[levels > level - 15], found.strays[~collapsed]])
+        high = found.strays[density.log_density(found.strays) > level - LOWEST_PLACE]
+        strays = [stray for stray in high if not _in_neck(terrain, tuning, stray)]
+        places = np.vstack([*(p.point for p in found.peaks), bumps[levels > level - LOWEST_PLACE], *strays])
         places = places[(np.abs(places - centre) > 4 * spread).any(axis=1)]
         floors = density.log_density((places + tuning.points[0]) / 2)
         return places[floors < np.minimum(level, density.log_density(places)) - 3]
+
+
+def _in_neck(terrain: Terrain, tuning: Tuning, stray: Array) -> bool:
+    """Whether a stray is in a funnel, and no mode: a scale has collapsed, or a precision has soared."""
+    assert tuning.last
+    warm = np.concatenate(tuning.last.points)
+    moves = (stray - warm.mean(axis=0))[~terrain.unbounded]
+    if (moves < -NECK_DEPTH).any():
+        return True
+    if not (moves > NECK_DEPTH).any():
+        return False
+    there, here = (
+        probed_steps(terrain.density, x, warm.var(axis=0), terrain.rng) for x in (stray[None], tuning.points)
+    )
+    return bool(there and here and there.usual < here.usual / NECK_NARROWING)
 
 
 def _scouted(sampler: Sampler, tuning: Tuning, places: Array) -> list[Peak]:
@@ -102,11 +124,11 @@ def _scouted(sampler: Sampler, tuning: Tuning, places: Array) -> list[Peak]:
     for place in places:
         if not (np.abs(place - points.mean(axis=1)) < 4 * spread).all(axis=1).any():
             try:
-                scout = sampler.warmup.from_points(np.tile(place, (2, 1))).last
+                scout = warm_apart(sampler.warmup, sampler.warmup.arrive_from(np.tile(place, (2, 1))), [tuning])
             except ComputationError:  # No chain can move there, so it holds no mass that could be drawn.
                 continue
-            assert scout
-            points, heights = np.vstack([points, scout.points]), np.vstack([heights, scout.statistic("lp")])
+            if trace := scout and scout.last:
+                points, heights = np.vstack([points, trace.points]), np.vstack([heights, trace.statistic("lp")])
     return separate_groups(points, heights)
 
 
@@ -114,7 +136,8 @@ def _recorded(sampler: Sampler, result: Result, terrain: Terrain, found: Survey)
     findings, notes = list(result.evidence.findings), list(result.evidence.notes)
     if found.optima >= MOST_PEAKS and len(result.modes) > MOST_PEAKS // 2:
         evidence = f"The survey stopped at {found.optima} modes, and there are probably more."
-        findings.append(Finding("missed_modes", None, evidence, "Remove the symmetry or periodicity that makes them."))
+        advice = "Remove the symmetry or periodicity that makes them."
+        findings.insert(0, Finding("missed_modes", None, evidence, advice))  # The first of each kind is shown.
     if not found.complete:
         evidence = "The search for modes was cut short by the clock, so this seed may not repeat these draws."
         notes.append(Finding("search", None, evidence, "The density is very slow far from its mode."))

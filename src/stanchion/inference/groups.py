@@ -6,10 +6,13 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, peak_of_draws
-from stanchion.inference.warmup import Tuning
+from stanchion.inference.warmup import Tuning, Warmup
 
 # Two chains are apart if some coordinate's means differ by this many of their summed standard deviations.
 SEPARATION = 3.0
+MOST_APPROACHES = 5
+# A maximum whose Gaussian fits this badly may lie far outside the typical set.
+ATYPICAL_MISFIT = 10.0
 
 
 def separate_groups(points: Array, heights: Array) -> list[Peak]:
@@ -26,6 +29,42 @@ def separate_groups(points: Array, heights: Array) -> list[Peak]:
     return [peak_of_draws(np.concatenate(points[group]), heights[group]) for group in groups]
 
 
+def warm_apart(warmup: Warmup, scouts: Tuning, others: Sequence[Tuning]) -> Tuning | None:
+    """Finish the warm-up of these chains, or give None if they first find their way to some others."""
+    for _ in range(MOST_APPROACHES):
+        if any(_together(scouts, warm) for warm in others):
+            return None
+        scouts = warmup.arrive(scouts)
+    return warmup.adapt(scouts)
+
+
+def _together(scouts: Tuning, warm: Tuning) -> bool:
+    assert scouts.last and warm.last
+    traces, length = (scouts.last, warm.last), scouts.last.points.shape[1]
+    points = np.vstack([trace.points[:, -length:] for trace in traces])
+    heights = np.vstack([trace.statistic("lp")[:, -length:] for trace in traces])
+    return bool((points.std(axis=1) > 0).all()) and len(separate_groups(points, heights)) == 1
+
+
+def warm_modes(warmup: Warmup, peaks: Sequence[Peak], chains: int) -> list[tuple[Peak, Tuning]]:
+    """Warm chains for each mode, of which there may be fewer than there are maxima."""
+    kept: list[tuple[Peak, Tuning]] = []
+    for peak in peaks:
+        if kept and peak.misfit > ATYPICAL_MISFIT:
+            scouts = warmup.arrive(warmup.unadapted(peak, chains))
+            if _has_left(peak, scouts) and any(_together(scouts, warm) for _, warm in kept):
+                continue
+            kept.append((peak, warmup.adapt(scouts)))
+        else:
+            kept.append((peak, warmup.around(peak, chains)))
+    return distinct_modes(*zip(*kept, strict=True)) if len(kept) > 1 else kept
+
+
+def _has_left(peak: Peak, tuning: Tuning) -> bool:
+    assert tuning.last
+    return bool(np.median(peak.distances(tuning.last.points)) > 10 + 5 * len(peak.point))
+
+
 def distinct_modes(peaks: Sequence[Peak], tunings: Sequence[Tuning]) -> list[tuple[Peak, Tuning]]:
     """Drop each maximum whose warm chains have left it for the same place as those of a heavier one.
 
@@ -36,7 +75,7 @@ def distinct_modes(peaks: Sequence[Peak], tunings: Sequence[Tuning]) -> list[tup
     for peak, tuning in zip(peaks, tunings, strict=True):
         assert tuning.last
         points = np.concatenate(tuning.last.points)
-        if np.median(peak.distances(points)) > 10 + 5 * points.shape[1]:
+        if _has_left(peak, tuning):
             if any(_overlap(points, np.concatenate(other.last.points)) for _, other in kept if other.last):
                 continue
             peak = peak_of_draws(points, tuning.last.statistic("lp"))

@@ -12,6 +12,13 @@ from stanchion.core.arrays import Array
 LARGEST_DENSE = 500
 # Past this, rounding can leave a dense metric that is not positive definite.
 LARGEST_CONDITION = 1e14
+WORTHWHILE_GAIN, WORTH_A_TRIAL, CERTAIN_GAIN = 1.15, 1.6, 6.0
+LARGEST_UNTRIED = 15
+
+
+def slowness(draws: Array, gradients: Array) -> Array:
+    """1 for a coordinate that is Gaussian and independent, and large if the others pin it far inside its range."""
+    return draws.var(axis=0) * gradients.var(axis=0)
 
 
 def diagonal_metric(draws: Array, gradients: Array, previous: Array) -> Array:
@@ -36,44 +43,54 @@ def stretches(draws: Array, gradients: Array) -> tuple[Array, Array]:
     return np.maximum(values, 1e-15), vectors
 
 
-def dense_pays(variances: Array, gradient_cost: float) -> bool:
-    """Whether removing these eigenvalues of the correlation saves more than dense algebra costs.
+def leapfrog_cost(dim: int, gradient_cost: float, dense: bool = False) -> float:
+    """Microseconds as estimated from sizes, never measured, so that a seed fixes the draws."""
+    return gradient_cost + 0.3 + 0.016 * dim + dense * (4e-4 * dim**2 + 2e-6 * dim**3)
 
-    Costs are in microseconds as estimated from sizes, never measured, so that a seed fixes the draws.
-    """
+
+def _dense_gain(variances: Array, gradient_cost: float) -> float:
+    """How many times as fast a Gaussian is sampled once these eigenvalues of its correlation are removed."""
     dim = len(variances)
     # The step is set by the narrow directions, and the length of the path by the widest.
     saving = np.sqrt(variances.max()) * np.mean(variances**-2.0) ** 0.25
-    plain = gradient_cost + 0.3 + 0.016 * dim
-    return bool(saving * plain > 1.15 * (plain + 4e-4 * dim**2 + 2e-6 * dim**3))
+    return float(saving * leapfrog_cost(dim, gradient_cost) / leapfrog_cost(dim, gradient_cost, dense=True))
 
 
-def estimate_metric(draws: Array, gradients: Array, previous: Array, gradient_cost: float) -> Array:
-    """A (dim,) or (dim, dim) inverse metric, whichever should give more effective draws in a second."""
+def candidate_metrics(draws: Array, gradients: Array, previous: Array, gradient_cost: float) -> list[Array]:
+    """The (dim,) or (dim, dim) inverse metric that should be the faster, or both if only a trial can tell.
+
+    A posterior that bends gains less from a dense metric than a Gaussian would, and can lose.
+    """
     count, dim = draws.shape
     variances = diagonal_metric(draws, gradients, previous)
+    # The slowest coordinates decide the ESS, so they are given somewhat longer strides.
+    diagonal = variances * np.clip(np.nan_to_num(slowness(draws, gradients)) / 1.2, 1, 4) ** 0.5
     if dim == 1 or dim > LARGEST_DENSE or count < dim / 2:
-        return variances
+        return [diagonal]
     scale = np.sqrt(variances)
     try:
         values, vectors = stretches(draws / scale, gradients * scale)
     except np.linalg.LinAlgError:
-        return variances
+        return [diagonal]
     # Stretches within sampling noise are left out.
     noise = 2 * np.sqrt(dim / count)
     logs = np.log(values)
     values = np.exp(np.where(np.abs(logs) > noise, logs, 0))
-    if not dense_pays(values, gradient_cost):
-        return variances
+    gain = _dense_gain(values, gradient_cost)
+    if gain < (WORTHWHILE_GAIN if dim <= LARGEST_UNTRIED else WORTH_A_TRIAL) or not _conditioned(values):
+        return [diagonal]
     root = scale[:, None] * vectors * np.sqrt(values)
-    return root @ root.T if values.max() < LARGEST_CONDITION * values.min() else variances
+    return [root @ root.T] if dim <= LARGEST_UNTRIED or gain > CERTAIN_GAIN else [root @ root.T, diagonal]
+
+
+def _conditioned(values: Array) -> bool:
+    return bool(values.max() < LARGEST_CONDITION * values.min())
 
 
 def metric_of_covariance(covariance: Array, gradient_cost: float) -> Array:
     scale = np.sqrt(np.diag(covariance))
     values = np.maximum(np.linalg.eigvalsh(covariance / scale / scale[:, None]), 1e-15)
-    usable = values.max() < LARGEST_CONDITION * values.min()
-    return covariance if usable and dense_pays(values, gradient_cost) else scale**2
+    return covariance if _conditioned(values) and _dense_gain(values, gradient_cost) > WORTHWHILE_GAIN else scale**2
 
 
 def largest_change(old: Array, new: Array) -> float:

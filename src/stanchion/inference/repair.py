@@ -87,9 +87,9 @@ class Repair:
         draws = request.draws or (max(run.length, min(2 * run.length, 4 * DEFAULT_DRAWS)) if rough else DEFAULT_DRAWS)
         if self.sampler.gradients + (1 + rough) * self._cost(result, draws * request.thin) > self.budget:
             return None
-        pooled = (
-            self.sampler.density and rough and not self.reruns and not request.wants_stan_warmup and run.length >= 100
-        )
+        # A second rerun takes Stan's warm-up as an independent attempt, unless that would lose a dense metric.
+        fresh = self.reruns and run.settings["metric"] != "dense"
+        pooled = self.sampler.density and rough and not fresh and not request.wants_stan_warmup and run.length >= 100
         warmup = STAN_WARMUPS[self.warmed_longer or run.settings["warmup"] >= STAN_WARMUPS[0]]
         self.reruns += 1
         self.warmed_longer |= not pooled
@@ -111,7 +111,7 @@ class Repair:
 
     def _pooled_plan(self, run: Run, template: Plan) -> Plan:
         points = self.sampler.points_of(replace(run, unconstrained=None), 250)
-        tuning = self.sampler.warmup.from_draws(points, template.target_accept)
+        tuning = self.sampler.warmup.from_draws(points, template.target_accept, run.settings["metric"] == "dense")
         return tuning.plan(replace(template, warmup=SETTLING, adapt=False, inits=None))
 
     def _stan_plan(self, run: Run, template: Plan, rough: bool) -> Plan:

@@ -14,15 +14,18 @@ from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
 from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.engines.protocol import Engine, Plan, StanDensity
-from stanchion.inference.context import context_of, gradient_cost
-from stanchion.inference.groups import distinct_modes
+from stanchion.engines.warping import Warping
+from stanchion.inference.context import context_of
+from stanchion.inference.groups import warm_modes
 from stanchion.inference.modes import assemble, weigh
 from stanchion.inference.peaks import Peak
 from stanchion.inference.request import Request
 from stanchion.inference.result import JUDGED_WEIGHT, Result
 from stanchion.inference.warmup import STEP_SEARCH, ChainNumbers, Tuning, Warmup
+from stanchion.program.cost import gradient_cost
 from stanchion.program.layout import as_initial_values
 from stanchion.program.program import PARAMETERS
+from stanchion.program.warp import Warp
 
 PILOT_CHAINS = 4
 SETTLING = 10
@@ -34,6 +37,7 @@ LARGEST_DENSE_ADAPTATION = 30
 class Sampler:
     def __init__(self, engine: Engine, request: Request, monitor: Monitor, unused_chain: int = 1) -> None:
         self.engine, self.request, self.monitor = engine, request, monitor
+        self.warping = Warping(engine)
         self.numbers = ChainNumbers(unused_chain)
         self.rng = np.random.default_rng([engine.seed, unused_chain])
         self.context = context_of(engine.program, engine.data)
@@ -55,7 +59,7 @@ class Sampler:
     def warmup(self) -> Warmup:
         assert self.density
         cost = gradient_cost(self.engine.program, self.engine.data)
-        return Warmup(self.density, self.numbers, self.rng, cost, self.request.max_depth)
+        return Warmup(self.warping, self.request, self.numbers, self.rng, cost)
 
     def plain(self) -> Result:
         return self._result([self.run(self.request.plan(0))], [])
@@ -63,9 +67,7 @@ class Sampler:
     def at_peaks(self, peaks: Sequence[Peak]) -> Result:
         if len(peaks) == 1 and self.request.wants_stan_warmup:
             return self.run_all([self.plan(self.warmup.unadapted(peaks[0], self.pilot_chains))], peaks)
-        tunings = [self.warmup.around(peak, self.pilot_chains) for peak in peaks]
-        if len(peaks) > 1:
-            peaks, tunings = zip(*distinct_modes(peaks, tunings), strict=True)  # type: ignore[assignment]
+        peaks, tunings = zip(*warm_modes(self.warmup, peaks, self.pilot_chains), strict=True)
         return self.run_all([self.plan(tuning) for tuning in tunings], peaks)
 
     def plan(self, tuning: Tuning) -> Plan:
@@ -79,7 +81,7 @@ class Sampler:
 
     def run(self, plan: Plan) -> Run:
         self.monitor.stage("Sampling", plan.chains * plan.iterations)
-        run = self.engine.sample(replace(plan, first_chain=self.numbers.take(plan.chains)))
+        run = self.warping.sample(replace(plan, first_chain=self.numbers.take(plan.chains)))
         if "n_steps" in run.stats:
             self.gradients += int(run.stats["n_steps"].mean() * plan.chains * plan.iterations)
         return run
@@ -162,6 +164,7 @@ class Sampler:
                     plan,
                     inverse_metric=run.adaptation["inverse_metric"],
                     step_size=run.adaptation["step_size"],
+                    warp=Warp.of_adaptation(run.adaptation),
                 )
             later = self.run(self.from_last_draws(run, plan))
             runs.append(run.followed_by(replace(later, draws={name: later.draws[name] for name in run.draws})))

@@ -33,16 +33,11 @@ class Scales:
 
 
 def scales_of(program: Program, data: Data) -> Scales:
-    numbers, largest = list(program.literals), 0.0
-    for values in data.arrays.values():
-        if values.size:
-            ends = np.abs([values.min(), values.max()])
-            largest = max(largest, ends[np.isfinite(ends)].max(initial=0))
-            if values.size <= 8 and values.dtype.kind == "f":
-                numbers += np.abs(values[np.isfinite(values)]).ravel().tolist()
-    landmarks = np.unique([number for number in numbers if 0 < number < WIDEST_SEARCH])
-    width = np.clip(3 * max(largest, landmarks.max(initial=0)), NARROWEST_SEARCH, WIDEST_SEARCH)
-    return Scales(float(width), landmarks[-MOST_LANDMARKS:])
+    few = [values for values in data.arrays.values() if values.size <= 8 and values.dtype.kind == "f"]
+    numbers = {*program.literals, *(abs(number) for values in few for number in values.ravel().tolist())}
+    landmarks = sorted(number for number in numbers if 0 < number < WIDEST_SEARCH)[-MOST_LANDMARKS:]
+    width = min(max(3 * max([data.largest, *landmarks]), NARROWEST_SEARCH), WIDEST_SEARCH)
+    return Scales(width, np.array(landmarks))
 
 
 class Terrain:

@@ -40,14 +40,15 @@ class Survey:
 class Effort:
     scattered: int
     finished: int
+    failures: int
 
 
 def effort_for(terrain: Terrain) -> Effort:
     """Starts cost more, and are less likely to land near a hidden mode, in many dimensions."""
     dim = terrain.density.dim
     if dim > 50 or not terrain.density.in_process:
-        return Effort(scattered=8, finished=2)
-    return Effort(scattered=24, finished=8)
+        return Effort(scattered=8, finished=2, failures=MOST_STRAYS)
+    return Effort(scattered=24, finished=8, failures=MOST_STRAYS if dim <= 20 else 1)
 
 
 def survey(terrain: Terrain, given_starts: Array | None = None) -> Survey:
@@ -158,7 +159,7 @@ class _Search:
         failures, settled = 0, self._known(ends, heights)
         for row in np.argsort(-heights, kind="stable")[: np.isfinite(heights).sum()]:
             point, height = ends[row], heights[row]
-            if settled[row] or failures >= MOST_STRAYS:
+            if settled[row] or failures >= self.effort.failures:
                 continue
             # No difference in width that is seen in practice makes up for this much height.
             if height < max((peak.log_density for peak in self.peaks), default=-np.inf) - 25 - 6 * density.dim:

@@ -5,16 +5,27 @@ their gradients, starting at the survey's curvature. NUTS targets the same poste
 """
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.engines.protocol import Plan, StanDensity, Trace
-from stanchion.inference.metric import diagonal_metric, estimate_metric, largest_change, metric_of_covariance
+from stanchion.engines.warping import Warping
+from stanchion.inference.metric import (
+    candidate_metrics,
+    diagonal_metric,
+    largest_change,
+    leapfrog_cost,
+    metric_of_covariance,
+)
 from stanchion.inference.peaks import Peak
+from stanchion.inference.recentring import paying_warp
+from stanchion.inference.request import Request
+from stanchion.inference.steps import THRIFTY_STEPS, probed_steps, step_for, thrifty
+from stanchion.program.warp import Warp
 
-NEAR_GAUSSIAN = 0.15
+# Under the first misfit a peak's Gaussian is trusted, and under the second its draws are at least typical.
+NEAR_GAUSSIAN, ROUGHLY_GAUSSIAN = 0.15, 1.0
 OVERDISPERSION = 1.5
 # Stan adapts the step size and keeps the metric in a warm-up of under 20 iterations.
 STEP_SEARCH = 15
@@ -23,23 +34,28 @@ MOST_SEARCHES = 12
 SEARCH_DEPTH, WINDOW_DEPTH, MOST_FIRST_WINDOWS = 5, 6, 5
 WINDOWS = (15, 35)
 STEP_CHECK, MOST_STEP_CHECKS = 20, 4
+# A diagonal metric is not tried if the dense one allows a step this many times as long.
+HOPELESS_STEP = 2.5
+# A dense metric suits the bulk, and a short trial does not show what it loses in the tails.
+DENSE_HANDICAP = 1.5
+EARLY_PROBES, LATE_PROBES = 12, 48
 GAUSSIAN_ACCEPTANCE, USUAL_ACCEPTANCE = 0.73, 0.8
+# A path of three leapfrogs in place of seven makes up for many rejections.
+SHORTEST_PATH_ACCEPTANCE = 0.6
 # Each sign of divergence in a pilot moves the target one place along these.
 WARY_ACCEPTANCES = (0.88, 0.94)
-# On a standard normal NUTS turns back after half a period, pi. At these steps 3, 7, 15 or 31 leapfrogs just
-# get there, and anything between two of them costs as much as the smaller and is rejected more often.
-THRIFTY_STEPS = np.array([1.03, 0.5, 0.235, 0.112])
 
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """Warm chains: where each stands, and the metric and step size that all share."""
+    """Warm chains: where each stands, and the metric, step size and warp that all share."""
 
     points: Array
     inverse_metric: Array
     step_size: float
     acceptance: float = USUAL_ACCEPTANCE
     last: Trace | None = None
+    warp: Warp | None = None
 
     def plan(self, template: Plan) -> Plan:
         chains = template.chains
@@ -49,7 +65,11 @@ class Tuning:
             starts=self.points[:chains],
             inverse_metric=metric,
             step_size=np.full(chains, self.step_size),
+            warp=self.warp,
         )
+
+    def inward(self, points: Array) -> Array:
+        return self.warp.inward(points) if self.warp else points
 
 
 class ChainNumbers:
@@ -75,20 +95,16 @@ def dispersed(density: StanDensity, peak: Peak, count: int, rng: np.random.Gener
     return np.where(lost[:, None], peak.point, points)
 
 
-def step_for(step: float, acceptance: float, wanted: float) -> float:
-    """The step that should give the wanted acceptance, which is 2 Phi(-c step^2) for some c."""
-    quantile = NormalDist().inv_cdf
-    ratio = quantile(wanted / 2) / quantile(min(max(acceptance, 0.02), 0.995) / 2)
-    return step * min(max(ratio**0.4, 0.3), 2.0)
-
-
 @dataclass
 class Warmup:
-    density: StanDensity
+    warping: Warping
+    request: Request
     numbers: ChainNumbers
     rng: np.random.Generator
     gradient_cost: float
-    max_depth: int
+
+    def __post_init__(self) -> None:
+        self.density = self.warping.density()
 
     def unadapted(self, peak: Peak, chains: int) -> Tuning:
         metric = metric_of_covariance(peak.root @ peak.root.T, self.gradient_cost)
@@ -98,100 +114,155 @@ class Warmup:
         tuning = self.unadapted(peak, chains)
         if peak.misfit < NEAR_GAUSSIAN and (quick := self._gaussian(tuning)):
             return quick
-        return self._adapt(replace(tuning, step_size=tuning.step_size / 2))
+        tuning = replace(tuning, step_size=tuning.step_size / 2)
+        return self.adapt(tuning if peak.misfit < ROUGHLY_GAUSSIAN else self.arrive(tuning))
 
-    def from_points(self, points: Array) -> Tuning:
+    def arrive_from(self, points: Array) -> Tuning:
         """With no curvature to go by, a steep coordinate is taken to be a narrow one."""
         steepness = np.median(np.abs(self.density.gradient(points)[1]), axis=0)
-        return self._adapt(Tuning(points, 1 / np.clip(np.nan_to_num(steepness, nan=1), 1e-3, 1e12), 0.1))
+        return self.arrive(Tuning(points, 1 / np.clip(np.nan_to_num(steepness, nan=1), 1e-3, 1e12), 0.1))
 
-    def from_draws(self, points: Array, acceptance: float) -> Tuning:
-        """Treat an earlier run's (chain, draw, dim) points as one long warm-up."""
+    def from_draws(self, points: Array, acceptance: float, dense: bool) -> Tuning:
+        """Treat an earlier run's (chain, draw, dim) points as one long warm-up. `dense` settles a close choice."""
         tuning = Tuning(points[:, -1], np.ones(self.density.dim), 0.3, acceptance)
-        tuning = replace(tuning, inverse_metric=self._metric(tuning, points))
+        metrics = self._metrics(tuning, points)
+        tuning = replace(tuning, inverse_metric=metrics[0 if dense else -1])
         tuning, _ = self._pilot(tuning, STEP_SEARCH, search=True)
         for length in (STEP_CHECK, 2 * STEP_CHECK, 4 * STEP_CHECK):
             tuning = _stepped(*self._pilot(tuning, length))
         return tuning
 
+    def adapt(self, tuning: Tuning) -> Tuning:
+        """Learn the metric, the warp and the step size, for chains that have reached the bulk of the posterior."""
+        traces: list[Trace] = []
+        for _ in range(MOST_FIRST_WINDOWS):
+            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
+            traces = [*traces[-1:], trace]
+            points = np.hstack([trace.points for trace in traces])
+            saturated = (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() >= 0.5
+            metric = self._metrics(tuning, points, early=len(traces) == 1)[0]
+            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
+            tuning, _ = self._probed(tuning, trace.points, EARLY_PROBES)
+            if not saturated:
+                break
+        tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
+        points = np.hstack([traces[-1].points, trace.points])
+        tuning = _stepped(tuning, trace)
+        # A step that is plainly too long may diverge anywhere.
+        if trace.statistic("diverging").sum() > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
+            tuning = _warier(tuning)
+        if warp := self._warp(points, trace):
+            warped = self._best_metric(replace(tuning, warp=warp), points)
+            if warped.acceptance == tuning.acceptance:  # No pilot diverged under it.
+                return warped
+        return self._best_metric(tuning, points)
+
+    def _warp(self, points: Array, trace: Trace) -> Warp | None:
+        """A warp that should save more time than it takes to build the program for it."""
+        if self.request.wants_stan_warmup or not self.density.in_process:
+            return None
+        cost, plan = leapfrog_cost(self.density.dim, self.gradient_cost), self.request.plan(0)
+        seconds = 1e-6 * cost * trace.statistic("n_steps").mean() * plan.chains * plan.draws * plan.thin
+        if seconds < 2 * self.warping.engine.build_seconds:
+            return None
+        proposal = paying_warp(self.warping, np.concatenate(points), cost)
+        return proposal and proposal.warp
+
+    def _best_metric(self, tuning: Tuning, points: Array) -> Tuning:
+        """Try each candidate metric, and settle the step size of the one that moves farthest for its cost."""
+        trials: list[tuple[Tuning, float]] = []
+        for metric in self._metrics(tuning, points):
+            trial, stable = self._probed(replace(tuning, inverse_metric=metric), points, LATE_PROBES)
+            if not trials or trial.step_size > trials[0][0].step_size / HOPELESS_STEP:
+                trials.append((self._check(trial), stable))
+        variances = np.concatenate(points).var(axis=0)
+        tuning, stable = max(trials, key=lambda trial: self._pace(trial[0], variances))
+        for check in range(MOST_STEP_CHECKS):
+            trace = (tuning := self._check(tuning) if check else tuning).last
+            assert trace
+            diverged, tried = trace.statistic("diverging").any(), tuning.step_size
+            tuning = _stepped(_warier(tuning) if diverged else tuning, trace)
+            tuning = replace(tuning, step_size=min(tuning.step_size, stable))
+            if not diverged and 0.75 < tuning.step_size / tried < 1.2:
+                break
+        return tuning
+
+    def _probed(self, tuning: Tuning, points: Array, count: int) -> tuple[Tuning, float]:
+        """Set the step for a new metric from the curvature at some of these points. Also give the longest safe step."""
+        pooled = np.concatenate(points)
+        probes = tuning.inward(pooled[np.linspace(0, len(pooled) - 1, count).astype(int)])
+        if not (steps := probed_steps(self.warping.density(tuning.warp), probes, tuning.inverse_metric, self.rng)):
+            return tuning, np.inf
+        # So few probes can overstate the danger, and count for more once a pilot has diverged.
+        stable = max(steps.stable, steps.usual * (0.85 if tuning.acceptance == USUAL_ACCEPTANCE else 0.6))
+        return replace(tuning, step_size=min(steps.usual, stable, 3 * tuning.step_size)), stable
+
+    def _check(self, tuning: Tuning) -> Tuning:
+        # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
+        return self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 30 else 1), depth=WINDOW_DEPTH + 2)[0]
+
+    def _pace(self, tuning: Tuning, variances: Array) -> float:
+        """Effective draws a microsecond of the slowest coordinate, judged by the jumps of the last pilot."""
+        assert tuning.last
+        jumps = np.square(np.diff(tuning.last.points, axis=1)).mean(axis=(0, 1))
+        # One less the autocorrelation. Past this, the tails set the ESS.
+        renewal = min(float((jumps / (2 * variances + 1e-300)).min()), 0.75)
+        dense = tuning.inverse_metric.ndim == 2
+        cost = leapfrog_cost(self.density.dim, self.gradient_cost, dense) * DENSE_HANDICAP**dense
+        return renewal / (2 - renewal) / (cost * (1 + float(tuning.last.statistic("n_steps").mean())))
+
     def _pilot(
         self, tuning: Tuning, length: int, search: bool = False, depth: int | None = None
     ) -> tuple[Tuning, Trace]:
-        chains = len(tuning.points)
-        depth = min(SEARCH_DEPTH if search else depth or self.max_depth, self.max_depth)
+        chains, deepest = len(tuning.points), self.request.max_depth
+        depth = min(SEARCH_DEPTH if search else depth or deepest, deepest)
         template = Plan(chains, 0, length, adapt=False, max_depth=depth, first_chain=self.numbers.take(chains))
         if search:
             template = replace(template, warmup=length, draws=1, adapt=True, save_warmup=True)
-        trace = self.density.pilot(tuning.plan(template))
+        trace = self.warping.pilot(tuning.plan(template))
         step = float(np.median(trace.step_size)) if search else tuning.step_size
         return replace(tuning, points=trace.points[:, -1], step_size=step, last=trace), trace
 
     def _gaussian(self, tuning: Tuning) -> Tuning | None:
         """Trust the curvature, and spend one short run on the step size. None if that run belies it."""
-        tuning, trace = self._pilot(replace(tuning, step_size=self._thrifty(tuning.step_size * 1.2)), STEP_CHECK)
+        dim = self.density.dim
+        tried = thrifty(tuning.step_size * (1.1 if dim == 1 else 1.35), dim)
+        tuning, trace = self._pilot(replace(tuning, step_size=tried), STEP_CHECK)
         acceptance = trace.statistic("acceptance_rate")[:, STEP_CHECK // 6 :]
-        if trace.statistic("diverging").any() or acceptance.mean(axis=1).min() < 0.35:
+        if trace.statistic("diverging").any() or acceptance.mean(axis=1).min() < 0.3:
             return None
-        longest = step_for(tuning.step_size, acceptance.mean(), GAUSSIAN_ACCEPTANCE)
-        return replace(tuning, step_size=self._thrifty(longest), acceptance=GAUSSIAN_ACCEPTANCE)
+        longest = step_for(tried, acceptance.mean(), GAUSSIAN_ACCEPTANCE)
+        if dim > 1 and step_for(tried, acceptance.mean(), SHORTEST_PATH_ACCEPTANCE) > THRIFTY_STEPS[0]:
+            longest = THRIFTY_STEPS[0]
+        return replace(tuning, step_size=thrifty(longest, dim), acceptance=GAUSSIAN_ACCEPTANCE)
 
-    def _thrifty(self, longest: float) -> float:
-        if self.density.dim == 1:
-            return min(longest, 1.25)
-        below = THRIFTY_STEPS[longest >= THRIFTY_STEPS]
-        if longest > 0.85:
-            return min(longest, THRIFTY_STEPS[0])
-        return float(below[0]) if below.size else longest
-
-    def _adapt(self, tuning: Tuning) -> Tuning:
-        tuning = self._arrive(tuning)
-        traces: list[Trace] = []
-        for _ in range(MOST_FIRST_WINDOWS):
-            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
-            traces = [*traces[-1:], trace]
-            metric = self._metric(tuning, np.hstack([trace.points for trace in traces]))
-            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
-            if (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
-                break
-        tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
-        traces = [traces[-1], trace]
-        metric = self._metric(tuning, np.hstack([trace.points for trace in traces]))
-        tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
-        # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
-        for _ in range(MOST_STEP_CHECKS):
-            tuning, trace = self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 50 else 1))
-            traces = [traces[-1], trace]
-            wanted = tuning.acceptance
-            if trace.statistic("diverging").any() or traces[0].statistic("diverging").sum() > 1:
-                wanted = next((wary for wary in WARY_ACCEPTANCES if wary > wanted), wanted)
-            near = abs(trace.statistic("acceptance_rate").mean() - wanted) < 0.07
-            tuning = _stepped(replace(tuning, acceptance=wanted), trace)
-            if near and not trace.statistic("diverging").any():
-                break
-        return tuning
-
-    def _arrive(self, tuning: Tuning) -> Tuning:
+    def arrive(self, tuning: Tuning) -> Tuning:
         """Alternate Stan's step search with new metrics, until the density and the metric stop changing."""
-        level: Array | float = -np.inf
+        level = None
         for _ in range(MOST_SEARCHES):
             tuning, trace = self._pilot(tuning, STEP_SEARCH, search=True)
-            metric = self._metric(tuning, trace.points[:, STEP_SEARCH // 3 :], early=True)
-            heights = trace.statistic("lp")[:, STEP_SEARCH // 2 :].mean(axis=1)
-            arrived = np.all(np.abs(heights - level) < 3 + 3 * np.sqrt(self.density.dim))
+            metric = self._metrics(tuning, trace.points[:, STEP_SEARCH // 3 :], early=True)[0]
+            first, heights = (half.mean(axis=1) for half in np.array_split(trace.statistic("lp"), 2, axis=1))
+            arrived = np.all(np.abs(heights - (first if level is None else level)) < 3 + 3 * np.sqrt(self.density.dim))
             settled = arrived and largest_change(tuning.inverse_metric, metric) < 3
             tuning, level = replace(tuning, inverse_metric=metric), heights
             if settled:
                 break
         return tuning
 
-    def _metric(self, tuning: Tuning, points: Array, early: bool = False) -> Array:
-        dim, old = self.density.dim, tuning.inverse_metric
-        slopes = np.nan_to_num(self.density.gradient(points.reshape(-1, dim))[1].reshape(points.shape))
+    def _metrics(self, tuning: Tuning, points: Array, early: bool = False) -> list[Array]:
+        dim, old, points = self.density.dim, tuning.inverse_metric, tuning.inward(points)
+        slopes = self.warping.density(tuning.warp).gradient(points.reshape(-1, dim))[1].reshape(points.shape)
         # Centring each chain on its own keeps chains that are still far apart from inflating the metric.
-        draws, gradients = ((x - x.mean(axis=1, keepdims=True)).reshape(-1, dim) for x in (points, slopes))
+        draws, gradients = (np.concatenate(x - x.mean(axis=1, keepdims=True)) for x in (points, np.nan_to_num(slopes)))
         if early and len(draws) < 1.5 * dim:
-            return old if old.ndim == 2 and dim <= 50 else diagonal_metric(draws, gradients, old)
-        return estimate_metric(draws, gradients, old, self.gradient_cost)
+            return [diagonal_metric(draws, gradients, old)]
+        metrics = candidate_metrics(draws, gradients, old, self.gradient_cost)
+        return metrics[-1:] if tuning.warp else metrics  # A warp has already done most of what a dense metric could.
+
+
+def _warier(tuning: Tuning) -> Tuning:
+    return replace(tuning, acceptance=next((a for a in WARY_ACCEPTANCES if a > tuning.acceptance), tuning.acceptance))
 
 
 def _stepped(tuning: Tuning, trace: Trace) -> Tuning:

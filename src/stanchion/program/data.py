@@ -1,5 +1,6 @@
 """Binding a user's data to a program's data block."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -34,6 +35,12 @@ class Data:
     def arrays(self) -> dict[str, Any]:
         """The real and integer values."""
         return {n: v for n, v in self.values.items() if isinstance(v, np.ndarray) and v.dtype.kind != "c"}
+
+    @cached_property
+    def largest(self) -> float:
+        """The largest magnitude among the arrays' finite extremes."""
+        ends = (abs(float(end)) for array in self.arrays.values() if array.size for end in (array.min(), array.max()))
+        return max(filter(math.isfinite, ends), default=0.0)
 
     @property
     def size(self) -> int:

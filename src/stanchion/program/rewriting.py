@@ -89,11 +89,11 @@ def _with_local_transformed(program: Program, unwanted: Collection[str]) -> Prog
     ):
         return program
     start, end = program.blocks[TRANSFORMED_PARAMETERS]
-    opening, resuming = (_body_start(program, block) for block in (TRANSFORMED_PARAMETERS, MODEL))
+    opening, resuming = (body_start(program, block) for block in (TRANSFORMED_PARAMETERS, MODEL))
     return edited(program, [((start, opening), "model {"), ((end - 1, resuming), "")])
 
 
-def _body_start(program: Program, block: str) -> int:
+def body_start(program: Program, block: str) -> int:
     tokens = TOKEN.finditer(program.source.text, program.blocks[block][0])
     return next(token.end() for token in tokens if token[0] == "{")
 
@@ -101,7 +101,7 @@ def _body_start(program: Program, block: str) -> int:
 def copying_transformed(program: Program) -> Program:
     """Copy the transformed parameters to generated quantities, which is all that CmdStan writes for given draws."""
     copies = " ".join(
-        f"{_type_text(program.variables[name].type)} {COPY_PREFIX}{name} = {name};"
+        f"{type_text(program.variables[name].type)} {COPY_PREFIX}{name} = {name};"
         for name in program.names(TRANSFORMED_PARAMETERS)
     )
     if not copies:
@@ -120,15 +120,15 @@ def without_empty_draws(program: Program, constants: Mapping[str, Any]) -> Progr
         keys = program.assigned(statement) if any(token.endswith("_rng") for token in statement.tokens) else set()
         sizes = [program.types[key].sizes if key in program.types else () for key in keys]
         if sizes and all(any(evaluate_size(size, constants) == 0 for size in own) for own in sizes):
-            bare = statement.type and f"{_type_text(statement.type)} {', '.join(statement.declared)};"
+            bare = statement.type and f"{type_text(statement.type)} {', '.join(statement.declared)};"
             edits.append((statement.span, bare or "{}"))
     return edited(program, edits)
 
 
-def _type_text(declared: Type) -> str:
+def type_text(declared: Type) -> str:
     """A type without its bounds."""
     sizes = [" ".join(size) for size in declared.sizes]
     outer, inner = ", ".join(sizes[: declared.array_rank]), ", ".join(sizes[declared.array_rank :])
     kind = "matrix" if declared.kind in SQUARE_KINDS else declared.kind
-    members = f"({', '.join(map(_type_text, declared.members))})" if declared.members else ""
+    members = f"({', '.join(map(type_text, declared.members))})" if declared.members else ""
     return f"{outer and f'array[{outer}] '}{kind}{members}{inner and f'[{inner}]'}"

@@ -29,6 +29,7 @@ LONGEST_EMBEDDED_BRANCHING_LOOP = 200
 
 class CmdStanEngine:
     name = "cmdstan"
+    build_seconds = 10.0
 
     def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor) -> None:
         self.program, self.data, self.seed, self.monitor = program, data, seed, monitor
@@ -36,6 +37,7 @@ class CmdStanEngine:
         self._executable = Executable(
             without_empty_draws(program, self._constants), data, seed, require_toolchain(), monitor
         )
+        self._variants: list[CmdStanEngine] = []
 
     def density(self) -> EmbeddedDensity | CmdStanDensity:
         return self._density
@@ -92,5 +94,11 @@ class CmdStanEngine:
         with run.scratch:
             return {name.removeprefix(COPY_PREFIX): x for name, x in generate(run, parameters, seed).items()}
 
+    def variant(self, program: Program, data: Data) -> "CmdStanEngine":
+        self._variants.append(CmdStanEngine(program, data, self.seed, self.monitor))
+        return self._variants[-1]
+
     def close(self) -> None:
+        for variant in self._variants:
+            variant.close()
         self._executable.scratch.cleanup()

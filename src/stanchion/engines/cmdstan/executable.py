@@ -13,6 +13,7 @@ from stanchion.engines.cmdstan.building import executable
 from stanchion.engines.cmdstan.cache import scratch_folder
 from stanchion.engines.cmdstan.processes import NOT_STARTED, Outcome, run_all
 from stanchion.engines.cmdstan.toolchain import Toolchain
+from stanchion.engines.protocol import KilledError
 from stanchion.program.data import Data
 from stanchion.program.messages import located, start_failure
 from stanchion.program.program import Program
@@ -93,7 +94,7 @@ class Executable:
     def failure(self, outcome: Outcome, subject: str) -> StanchionError:
         """One reason why a process failed, from all that it printed."""
         if outcome.killed_by:
-            return ComputationError(f"{subject} was killed by {outcome.killed_by}.")
+            return KilledError(f"{subject} was killed by {outcome.killed_by}.")
         said = outcome.output.rpartition(LAST_SETTING)[2].partition("\n")[2] or outcome.output
         lines = [line.strip() for line in said.splitlines() if line.strip()] or ["no message"]
         reasons = [line for line in lines if line.startswith(REASONS) or "Error transforming" in line]

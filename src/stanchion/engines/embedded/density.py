@@ -29,7 +29,7 @@ from stanchion.program.values import stan_json
 
 START_ATTEMPTS = 100
 # Below these, a second thread costs more than it saves. They decide who computes a value, never the value.
-SHARED_BATCH_SECONDS = 1e-3
+SHARED_BATCH_SECONDS = 5e-4
 SHARED_CALL_SECONDS = 12e-6
 LARGEST_SHARED_LOAD_SECONDS = 2.0
 

@@ -25,6 +25,7 @@ from stanchion.program.rewriting import density_only, silenced
 
 class EmbeddedEngine:
     name = "embedded"
+    build_seconds = 0.0
 
     def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor) -> None:
         self.program, self.data, self.seed, self.monitor = program, data, seed, monitor
@@ -93,6 +94,9 @@ class EmbeddedEngine:
         for reason in (reason for reason in reasons if "stanli " in reason or "unsupported" in reason):
             raise explained(self.program, reason)
         return table
+
+    def variant(self, program: Program, data: Data) -> "EmbeddedEngine":
+        return EmbeddedEngine(program, data, self.seed, self.monitor)
 
     def close(self) -> None:
         """Native memory goes with the last reference, which a stopped thread may still hold."""
