@@ -123,8 +123,24 @@ def test_output_is_read_exactly_and_a_file_cut_short_is_noticed(tmp_path):
     for rows in (values[:1], values):
         text = "# a\nh\n" + "".join(",".join(f"{x:.17g}" for x in row) + "\n# b\n" for row in rows)
         (path := tmp_path / "out.csv").write_text(text)
-        output.read_into(path, (table := np.empty(rows.shape), 0))
+        output.Reader(path).fill((table := np.empty(rows.shape), 0))
         np.testing.assert_array_equal(table, rows)
     path.write_text(text[:-8])
     with pytest.raises(ComputationError, match=r"1 of 2 draws.*disk"):
-        output.read_into(path, (table, 0))
+        output.Reader(path).fill((table, 0))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_file_read_while_it_grows_gives_the_same_rows_wherever_it_is_cut(seed, tmp_path):
+    rng, path = np.random.default_rng(seed), tmp_path / "chain.csv"
+    rows = rng.normal(size=(30, 3)) * 10.0 ** rng.integers(-20, 20, (30, 3))
+    lines = [",".join(map(repr, row)) for row in rows.tolist()]
+    text = "\n".join(["# settings", "a,b,c", *lines[:4], "# Step size = 0.5", *lines[4:], "# done", ""]).encode()
+    reader, table = output.Reader(path), np.empty(rows.shape)
+    for cut in sorted([*rng.integers(len(text), size=20), *rng.integers(20, size=3)]):
+        path.write_bytes(text[:cut])
+        reader.fill((table, 0), finished=False)
+    path.write_bytes(text)
+    reader.fill((table, 0))
+    np.testing.assert_array_equal(table, rows)
+    assert reader.comments == [b"# Step size = 0.5\n", b"# done\n"]

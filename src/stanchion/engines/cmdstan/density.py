@@ -58,7 +58,7 @@ class CmdStanDensity:
             for job, (rows, result, outcome) in enumerate(zip(pending, results, outcomes, strict=True)):
                 if outcome.status and "during log_prob" not in outcome.output:
                     raise run.failure(outcome, "CmdStan")
-                done = np.concatenate([table[:0], *output.read_rows(result)])
+                done = np.concatenate([table[:0], *output.Reader(result).batches()])
                 table[rows[: len(done)]] = done
                 pending[job] = rows[len(done) + 1 :]  # CmdStan stops at the first point that is rejected.
                 result.unlink()
@@ -81,7 +81,7 @@ class CmdStanDensity:
         stalled = [row for row in range(len(starts)) if outcomes[row].killed_by]
         ends[stalled] = ascend(self.gradient, starts[stalled], iterations, known)
         for row, result in enumerate(results):
-            if result.exists() and (rows := list(output.read_rows(result))):
+            if result.exists() and (rows := list(output.Reader(result).batches())):
                 first = sum(column.endswith("__") for column in output.read_header(result))
                 try:
                     ends[row] = self.unconstrain(layout.unpack(rows[-1][-1, first : first + layout.width]))

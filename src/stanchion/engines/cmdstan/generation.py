@@ -33,7 +33,7 @@ def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dic
     require_room_for_draws(1, count, len(columns))
     table = np.empty((count, len(columns)))
     if columns:
-        output.read_into(result, (table, 0))
+        output.Reader(result).fill((table, 0))
     if (order != np.arange(count)).any():
         table = table[np.argsort(order)]
     return Layout(program, constants, program.names(GENERATED), columns).unpack(table)

@@ -1,5 +1,6 @@
 """Reading CmdStan's CSV files, once, straight into the array that will hold the draws."""
 
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import orjson
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 
-BATCH_BYTES = 1 << 18
+BATCH_BYTES = 1 << 19
 
 
 def read_header(path: Path) -> list[str]:
@@ -19,15 +20,45 @@ def read_header(path: Path) -> list[str]:
     return line.rstrip().split(",") if line.endswith("\n") and line.strip() else []
 
 
-def read_rows(path: Path, comments: list[bytes] | None = None) -> Iterator[Array]:
-    """Yield the numbers in batches of rows, and collect the comments that follow the header."""
-    with path.open("rb") as file:
-        next((line for line in file if not line.startswith(b"#")), None)
-        while lines := file.readlines(BATCH_BYTES):
-            if comments is not None:
-                comments += [line for line in lines if line.startswith(b"#")]
-            if rows := [line for line in lines if line.endswith(b"\n") and line[0] not in b"#\r\n"]:
-                yield _parse(rows)
+class Reader:
+    """Reads a file's rows in turn, also while CmdStan is still writing it. `comments` are those after the header."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.comments: list[bytes] = []
+        self.position = self.rows = 0
+
+    @property
+    def has_a_batch(self) -> bool:
+        return self.path.stat().st_size - self.position > BATCH_BYTES
+
+    def batches(self) -> Iterator[Array]:
+        """The numbers of the whole rows that have not been read yet."""
+        with self.path.open("rb", buffering=BATCH_BYTES) as file:
+            file.seek(self.position)
+            if not self.position:
+                if not next((line for line in file if not line.startswith(b"#")), b"").endswith(b"\n"):
+                    return
+                self.position = file.tell()
+            is_whole = True
+            while is_whole and (lines := file.readlines(BATCH_BYTES)):
+                if not (is_whole := lines[-1].endswith(b"\n")):
+                    lines.pop()
+                self.position += sum(map(len, lines))
+                self.comments += [line for line in lines if line.startswith(b"#")]
+                if rows := [line for line in lines if line[0] not in b"#\r\n"]:
+                    yield _parse(rows)
+
+    def fill(self, *targets: tuple[Array, int], finished: bool = True) -> None:
+        """Go on filling each (row, column) target from the file's columns, starting at the one given."""
+        for batch in self.batches():
+            for target, first in targets:
+                target[self.rows : self.rows + len(batch)] = batch[:, first : first + target.shape[1]]
+            self.rows += len(batch)
+        if finished and self.rows != (wanted := len(targets[0][0])):
+            raise ComputationError(
+                f"CmdStan wrote {self.rows:,} of {wanted:,} draws. Is the disk that holds {self.path} full?"
+            )
 
 
 def _parse(rows: list[bytes]) -> Array:
@@ -35,20 +66,7 @@ def _parse(rows: list[bytes]) -> Array:
     if b"n" in text:  # JSON cannot spell nan or inf; otherwise its parser is thrice as quick as numpy's.
         return np.loadtxt(rows, delimiter=",", ndmin=2)
     numbers = orjson.loads(b"[%b]" % text)
-    return np.fromiter(numbers, float, len(numbers)).reshape(len(rows), -1)
-
-
-def read_into(path: Path, *targets: tuple[Array, int]) -> list[bytes]:
-    """Fill each (row, column) target from the file's columns, starting at the one given. Return the comments."""
-    comments: list[bytes] = []
-    filled, wanted = 0, len(targets[0][0])
-    for batch in read_rows(path, comments):
-        for target, first in targets:
-            target[filled : filled + len(batch)] = batch[:, first : first + target.shape[1]]
-        filled += len(batch)
-    if filled != wanted:
-        raise ComputationError(f"CmdStan wrote {filled:,} of {wanted:,} draws. Is the disk that holds {path} full?")
-    return comments
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)).reshape(len(rows), -1).copy()
 
 
 def adaptation(comments: list[bytes]) -> tuple[float, Array]:

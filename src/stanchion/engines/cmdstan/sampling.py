@@ -1,4 +1,4 @@
-"""CmdStan's sampler as a call on arrays: a process for each chain, whose output is read as soon as it ends."""
+"""CmdStan's sampler as a call on arrays: a process for each chain, whose output is read as it comes."""
 
 import re
 import threading
@@ -58,6 +58,7 @@ class _Chains:
     def __init__(self, run: Executable, plan: Plan, with_values: bool) -> None:
         self.monitor, self.with_values = run.monitor, with_values
         self.results = [run.file(".csv") for _ in range(plan.chains)]
+        self._readers = [output.Reader(path) for path in self.results]
         self.details = [run.file(".csv") for _ in self.results if plan.keep_unconstrained]
         self.shape = (plan.chains, plan.saved_warmup + plan.draws)
         self.statistics = np.zeros((*self.shape, len(STATISTICS)))
@@ -73,6 +74,8 @@ class _Chains:
         if found := ITERATION.match(line):
             self.monitor.done[chain] = int(found[1])
             self._allocate(chain)  # Now, because some sizes are known only from the header.
+            if self._first and self._readers[chain].has_a_batch:
+                self._fill(chain, finished=False)
         elif line.startswith("Informational Message"):
             self.rejections[chain] += 1
         elif line.startswith(NO_STEP_SIZE):
@@ -87,12 +90,16 @@ class _Chains:
             require_room_for_draws(*self.shape, len(self.columns))
             self.table, self._first = np.empty((*self.shape, len(self.columns))), first
 
+    def _fill(self, chain: int, finished: bool) -> None:
+        targets = (self.statistics[chain, :, : self._first], 0), (self.table[chain], self._first)
+        self._readers[chain].fill(*targets, finished=finished)
+
     def read(self, chain: int) -> None:
         if chain in self._abandoned:
             return
         self._allocate(chain)
-        targets = (self.statistics[chain, :, : self._first], 0), (self.table[chain], self._first)
-        tuned = output.adaptation(output.read_into(self.results[chain], *targets))
+        self._fill(chain, finished=True)
+        tuned = output.adaptation(self._readers[chain].comments)
         self.results[chain].unlink()
         if (
             tuned[1].size
@@ -107,7 +114,7 @@ class _Chains:
         with self._lock:
             if not self.points.size:  # The file has positions, then momenta, then gradients.
                 self.points = np.empty((*self.shape, max(0, len(output.read_header(path)) - self._first) // 3))
-        output.read_into(path, (self.points[chain], self._first))
+        output.Reader(path).fill((self.points[chain], self._first))
         path.unlink()
 
 
