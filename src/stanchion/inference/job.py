@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stanchion.core.errors import ComputationError, InputError, ProgramError, UnsupportedError, unknown_name
@@ -31,13 +31,17 @@ from stanchion.program.rewriting import omitting
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A program with its data, engine and seed. `omitted` variables are left out of the draws."""
+    """A program with its data, engine and seed. `omitted` variables are left out of the draws.
+
+    `proposal` holds the options that give Metropolis the user's own proposal. It cannot be saved.
+    """
 
     program: Program
     data: Data
     engine: str
     seed: int
     omitted: tuple[str, ...] = ()
+    proposal: Mapping[str, Any] = field(default_factory=dict)
 
     @contextmanager
     def opened(self, monitor: Monitor, effects: tuple[str, ...] = ()) -> Iterator[Engine]:
@@ -108,7 +112,8 @@ class Job:
         if "engine" not in result.run.settings:
             from stanchion.samplers import extend_density
 
-            later = extend_density(result.run, open_density(self.program, self.data, self.seed, monitor), draws)
+            density = open_density(self.program, self.data, self.seed, monitor)
+            later = extend_density(result.run, density, draws, **self.proposal)
             return replace(result, run=result.run.followed_by(later))
         with self.opened(monitor, result.non_centred) as engine:
             return Sampler(engine, Request(result.run.chains), monitor, result.unused_chain).extended(result, draws)
