@@ -57,14 +57,13 @@ def test_a_default_run_loads_no_heavy_library():
     assert not subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()
 
 
-@pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 def test_a_program_sampled_with_its_own_proposal_extends_until_it_is_saved(tmp_path):
     def proposal(rng, point):
         return point + rng.normal(0, 1.5, 1)
 
     model = st.Model.builtin("beta_binomial", "embedded")
-    fit = model.metropolis(COIN, seed=1, draws=200, proposal=proposal, proposal_density="symmetric").extend(1000)
-    assert fit.draws == 1200
+    fit = model.metropolis(COIN, seed=1, draws=2000, proposal=proposal, proposal_density="symmetric").extend(1000)
+    assert fit.draws == 3000
     assert errors_off(fit["pi"], 11 / 14) < 4
     with pytest.raises(st.StanchionError, match="proposal of your own"):
         st.load(fit.save(tmp_path / "fit.nc")).extend(10)

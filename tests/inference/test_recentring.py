@@ -27,10 +27,11 @@ Y = _rng.normal(1, 0.8, len(SIZES))[GROUP] + _rng.normal(size=len(GROUP))
 DATA = {"J": len(SIZES), "N": len(Y), "group": GROUP + 1, "y": Y}
 
 
-def exact_means():
+def exact_means(y=Y, group=GROUP):
     """Given the spread all else is Gaussian, so one integral gives every mean."""
     spread = np.linspace(0.001, 4, 4000)
-    means, variances = np.bincount(GROUP, Y) / SIZES, spread[:, None] ** 2 + 1 / SIZES
+    sizes = np.bincount(group)
+    means, variances = np.bincount(group, y) / sizes, spread[:, None] ** 2 + 1 / sizes
     precision = 1 / 25 + (1 / variances).sum(axis=1)
     level = (means / variances).sum(axis=1) / precision
     logs = (precision * level**2 - (means**2 / variances + np.log(variances)).sum(axis=1) - np.log(precision)) / 2
@@ -59,7 +60,7 @@ def test_well_measured_effects_are_recentred_and_need_far_fewer_gradients(model,
     def draws_per_gradient(fit):
         return fit.summary()["ess_bulk"].min() / fit.stats["n_steps"].sum()
 
-    assert fit.settings["recentred"] == ["z"]
+    assert fit.settings["recentred"] == "z"
     assert fit.diagnose().ok
     assert worst_error(fit) < 4
     assert draws_per_gradient(fit) > 5 * draws_per_gradient(model.sample(DATA, seed=1, survey=False))
@@ -82,8 +83,21 @@ def test_a_recentred_fit_continues_alike_after_it_is_saved(fit, tmp_path):
 @pytest.mark.parametrize("options", [{"chains": 1}, {"omit": ["effect"]}, {"thin": 2, "save_warmup": True}])
 def test_options_hold_under_a_warp(model, options):
     fit = model.sample(DATA, seed=2, **options)
-    assert fit.settings["recentred"] == ["z"]
+    assert fit.settings["recentred"] == "z"
     assert errors_off(fit["spread"], exact_means()["spread"]) < 4
+
+
+def test_a_centred_funnel_is_never_warped_and_its_neck_is_reached():
+    code = """data { int J; int N; array[N] int group; vector[N] y; }
+    parameters { real level; real<lower=0> spread; vector[J] effect; }
+    model { level ~ normal(0, 5); spread ~ normal(0, 2); effect ~ normal(level, spread); y ~ normal(effect[group], 1); }
+    """
+    rng, group = np.random.default_rng(1), np.repeat(np.arange(60), np.resize([1, 2, 40], 60))
+    y = rng.normal(0, 0.15, 60)[group] + rng.normal(size=len(group))
+    model, data = st.Model.from_code(code, "embedded"), {"J": 60, "N": len(y), "group": group + 1, "y": y}
+    for fit in (model.sample(data, seed=seed) for seed in range(4)):
+        assert "non-centred" in fit.repairs[0]
+        assert errors_off(fit["spread"], exact_means(y, group)["spread"]) < 4
 
 
 def test_cmdstan_recentres_only_where_that_repays_a_build(monkeypatch):
@@ -91,7 +105,7 @@ def test_cmdstan_recentres_only_where_that_repays_a_build(monkeypatch):
     assert "recentred" not in model.sample(DATA, seed=1).settings
     monkeypatch.setattr(CmdStanEngine, "build_seconds", 0.0)
     fit = model.sample(DATA, seed=1).extend(1000)
-    assert fit.settings["recentred"] == ["z"]
+    assert fit.settings["recentred"] == "z"
     assert fit.stats["n_steps"].mean() < 12
     assert worst_error(fit) < 4
 

@@ -57,7 +57,7 @@ def random_warp(warping, rng):
         moved[effect.coordinates] = True
         used = rng.random((2, 1, len(anchors))) < 0.5
         coefficients[:, effect.coordinates] = used * rng.normal(0, 0.2, (2, effect.size, len(anchors)))
-    return Warp(rng.normal(0, 0.5, dim), anchors, np.array([False, True, True]), moved, *coefficients)
+    return Warp(rng.normal(0, 0.5, dim), anchors, np.array([1, 0.4, 0.9]), moved, *coefficients)
 
 
 @pytest.mark.parametrize("seed", range(8))

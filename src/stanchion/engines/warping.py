@@ -60,13 +60,17 @@ class Warping:
         def own(draws: dict[str, Array], stats: dict[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
             if not draws:
                 return draws, stats
-            return {name: draws[name] for name in names}, stats | {"lp": stats["lp"] - draws[LOG_JACOBIAN]}
+            kept = {name: draws[name] for name in names}
+            # Views would hold on to the columns of the free variables too.
+            if sum(x.size for x in draws.values()) > 1.2 * sum(x.size for x in kept.values()):
+                kept = {name: x.copy() for name, x in kept.items()}
+            return kept, stats | {"lp": stats["lp"] - draws[LOG_JACOBIAN]}
 
         adaptation = {key: warp.outward(x) if key == "position" else x for key, x in run.adaptation.items()}
         return Run(
             *own(dict(run.draws), dict(run.stats)),
             parameters,
-            {**run.settings, "recentred": [name for name in parameters if name not in run.parameters]},
+            {**run.settings, "recentred": ", ".join(name for name in parameters if name not in run.parameters)},
             adaptation | warp.as_adaptation(),
             *own(dict(run.warmup_draws), dict(run.warmup_stats)),
             None if run.unconstrained is None else warp.outward(run.unconstrained),

@@ -67,7 +67,9 @@ class Job:
     def _non_centred(self, request: Request, monitor: Monitor, centred: Result) -> Result | None:
         """Sample a funnel's effects in units of their scale. The posterior is the same, and the funnel gone."""
         funnels = [finding for finding in centred.diagnosis.findings if finding.kind == "funnel"]
-        scales = {str(finding.variable).partition("[")[0] for finding in funnels}
+        # Chains that never reach the neck show no funnel, but their energy still follows its scale.
+        signs = funnels or [finding for finding in centred.diagnosis.findings if finding.kind == "energy"]
+        scales = {str(finding.variable).partition("[")[0] for finding in signs}
         effects = tuple(dict.fromkeys(funnel.effect for funnel in centred.context.funnels if funnel.scale in scales))
         if not effects or (program := non_centred(self.program, effects)) is self.program:
             return None
@@ -78,7 +80,7 @@ class Job:
                 result = first_run(sampler)
                 if result.smallest_ess < centred.smallest_ess:  # Strong data can make the centred form the better.
                     return None
-                step = f"{funnels[0].evidence} Sampled {', '.join(effects)} non-centred: the same posterior."
+                step = f"{signs[0].evidence} Sampled {', '.join(effects)} non-centred: the same posterior."
                 evidence = Diagnosis(result.evidence.findings, (*result.evidence.notes, *funnels))
                 return _finished(sampler, result.updated(repairs=(step,), evidence=evidence, non_centred=effects))
         except (ProgramError, InputError, UnsupportedError, ComputationError):

@@ -1,10 +1,11 @@
 """Learning a warp from pilot draws, and judging whether it pays.
 
-A coordinate's slowness is its variance times that of its gradient: 1 if it is Gaussian and independent of
-the rest, and large if the rest pin it far more tightly than the posterior does. Under a warp, an anchor's
-gradient gains the terms shift . g + stretch . (g (w - centre) + 1), where g is the effects' gradient, so the
-best coefficients solve a least-squares problem. Pilots are too short to solve it for every effect. Instead
-the mixed second derivatives give each variable's coefficients up to a factor, and least squares the factors.
+An overall parameter is slow if its effects pin it far more tightly than the posterior does. Under a warp its
+gradient gains the terms shift . g + stretch . (g w + 1), where g is the gradient of the effects w, so the
+coefficients that best free it solve a least-squares problem. Pilots are too short to solve that for every effect.
+Instead the mixed second derivatives give each variable's coefficients up to a factor, and least squares the factors.
+
+Only non-centred effects are warped. A warp would hide the symptoms of a centred funnel and leave its neck.
 """
 
 from collections.abc import Sequence
@@ -17,18 +18,24 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import StanchionError
 from stanchion.engines.warping import Warping
 from stanchion.inference.metric import slowness
+from stanchion.program.hierarchy import centred_hierarchies
 from stanchion.program.warp import Parameter, Warp, can_anchor, elementwise_parameters
 
 SMALLEST_EFFECT, LARGEST_ANCHOR, MOST_ANCHORS = 5, 12, 16
+# The free variables are stored beside the effects while sampling.
+LARGEST_DIMENSION = 20_000
 PROBES = 16
 # A warp is sought if some slowness is troubling. If a stubborn one is left, a warp has the wrong form.
 HARMLESS_SLOWNESS, TROUBLING_SLOWNESS, STUBBORN_SLOWNESS = 1.5, 3.5, 12.0
 # A term is dropped if the slowness is then less than this many times as large.
 NEEDED_TERM = 1.15
-SMALLEST_GAIN = 1.15
+# On hierarchical regressions the ESS grew about as this power of the fall in the worst slowness.
+GAIN_POWER, SMALLEST_GAIN = 0.7, 1.15
+# Microseconds that a gradient spends on each effect, and for each element on copying, a term and a stretch.
+EFFECT_COST, ELEMENT_COSTS = 0.3, (0.006, 0.002, 0.02)
 
 
-class Proposal(NamedTuple):
+class _Proposal(NamedTuple):
     """A warp, with the factor by which it should raise the ESS and the microseconds that it adds to a gradient."""
 
     warp: Warp
@@ -36,13 +43,15 @@ class Proposal(NamedTuple):
     cost: float
 
 
-def paying_warp(warping: Warping, draws: Array, leapfrog_cost: float) -> Proposal | None:
+def paying_warp(warping: Warping, draws: Array, leapfrog_cost: float) -> Warp | None:
     """A warp under which (n, dim) draws like these should come faster, at this many microseconds a step."""
+    if draws.shape[1] > LARGEST_DIMENSION or centred_hierarchies(warping.engine.program):
+        return None
     with np.errstate(all="ignore"):
         proposal = _proposal(warping, draws)
     if not proposal or proposal.gain < SMALLEST_GAIN * (1 + proposal.cost / leapfrog_cost):
         return None
-    return proposal if keeps_the_posterior(warping, proposal.warp, draws[:: len(draws) // PROBES]) else None
+    return proposal.warp if keeps_the_posterior(warping, proposal.warp, draws[:: len(draws) // PROBES]) else None
 
 
 def keeps_the_posterior(warping: Warping, warp: Warp, points: Array) -> bool:
@@ -58,7 +67,7 @@ def keeps_the_posterior(warping: Warping, warp: Warp, points: Array) -> bool:
     return bool((np.abs(gaps) < 1e-6 + 1e-11 * np.abs(own)).all())
 
 
-def _proposal(warping: Warping, draws: Array) -> Proposal | None:
+def _proposal(warping: Warping, draws: Array) -> _Proposal | None:
     program, density = warping.engine.program, warping.density()
     parameters = elementwise_parameters(program, program.constants(warping.engine.data.values), density.dim)
     largest = max((parameter.size for parameter in parameters), default=0)
@@ -80,16 +89,32 @@ def _proposal(warping: Warping, draws: Array) -> Proposal | None:
     for number, anchor in enumerate(anchors):
         coefficients[:, :, number], after[anchor] = pilot.coefficients(anchor, positive[anchor])
     used = coefficients.any(axis=(0, 1))
-    if not used.any() or after[overall].max() > STUBBORN_SLOWNESS:
+    # Effects that widen with a scale are centred, however the program spells it.
+    if not used.any() or after[overall].max() > STUBBORN_SLOWNESS or (coefficients[1].sum(axis=0) > 0).any():
         return None
-    moved, cost = np.zeros(density.dim, bool), 0.0
+    warp = _warp(draws.mean(axis=0), anchors[used], positive, effects, *coefficients[:, :, used])
+    gain = (before[overall].max() / after[overall].max()) ** GAIN_POWER
+    return _Proposal(warp, gain, sum(_cost(warp, effect) for effect in effects))
+
+
+def _warp(
+    centre: Array, anchors: Array, positive: Array, effects: Sequence[Parameter], shift: Array, stretch: Array
+) -> Warp:
+    """The warp with this shift and stretch about the centre."""
+    moved = np.zeros(len(centre), bool)
     for effect in effects:
-        shifts, stretches = coefficients[:, effect.coordinates].any(axis=1).sum(axis=1)
-        if shifts or stretches:
-            moved[effect.coordinates] = True
-            cost += 0.3 + effect.size * (0.006 + 0.002 * (shifts + stretches) + 0.02 * bool(stretches))
-    warp = Warp(draws.mean(axis=0), anchors[used], positive[anchors[used]], moved, *coefficients[:, :, used].copy())
-    return Proposal(warp, (before[overall].max() / after[overall].max()) ** 0.7, cost)
+        moved[effect.coordinates] = shift[effect.coordinates].any() or stretch[effect.coordinates].any()
+    # A normal effect's stretch is minus the share of its precision that comes from its data.
+    shares = [np.quantile(-own[own != 0], 0.75) if own.any() else 0.5 for own in stretch.T]
+    shares = np.where(positive[anchors], np.clip(shares, 0.3, 0.95), 1).tolist()
+    shift = np.ascontiguousarray(shift - stretch * centre[:, None])
+    return Warp(centre, anchors, np.array(shares), moved, shift, np.ascontiguousarray(stretch))
+
+
+def _cost(warp: Warp, effect: Parameter) -> float:
+    shifts, stretches = (part[effect.coordinates].any(axis=0).sum() for part in (warp.shift, warp.stretch))
+    each = np.dot(ELEMENT_COSTS, [1, shifts + stretches, stretches > 0])
+    return float(EFFECT_COST + effect.size * each) if shifts or stretches else 0.0
 
 
 @dataclass
@@ -101,7 +126,7 @@ class _Pilot:
 
     def __post_init__(self) -> None:
         self.offsets = self.draws - self.draws.mean(axis=0)
-        # What a unit of shift, or of stretch, on each coordinate adds to an anchor's gradient at each draw.
+        # What a unit of shift, or of stretch about the centre, adds to an anchor's gradient at each draw.
         self.responses = np.stack([self.gradients, self.gradients * self.offsets + 1])
         self.strengths = np.square(self.responses).mean(axis=1)
         self.probed = np.linspace(0, len(self.draws) - 1, PROBES).astype(int)
@@ -111,8 +136,6 @@ class _Pilot:
         directions = self._directions(anchor)
         terms = [(kind, effect.coordinates) for effect in self.effects for kind in range(1 + is_scale)]
         features = np.column_stack([self.responses[kind][:, rows] @ directions[kind, rows] for kind, rows in terms])
-        if is_scale:
-            features *= 2 / (1 + np.exp(-self.offsets[:, [anchor]]))
         features = np.nan_to_num(features, posinf=0, neginf=0)
 
         def fitted(kept: Array) -> tuple[Array, float]:

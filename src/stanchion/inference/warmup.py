@@ -33,6 +33,8 @@ MOST_SEARCHES = 12
 # Deep trees under a poor metric cost much and teach little, so early pilots are shallow and repeated.
 SEARCH_DEPTH, WINDOW_DEPTH, MOST_FIRST_WINDOWS = 5, 6, 5
 WINDOWS = (15, 35)
+# In this few, the chains have a fair metric by the time that they arrive.
+FEW_DIMENSIONS = 12
 STEP_CHECK, MOST_STEP_CHECKS = 20, 4
 # A diagonal metric is not tried if the dense one allows a step this many times as long.
 HOPELESS_STEP = 2.5
@@ -67,6 +69,10 @@ class Tuning:
             step_size=np.full(chains, self.step_size),
             warp=self.warp,
         )
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.last and self.last.statistic("diverging").any())
 
     def inward(self, points: Array) -> Array:
         return self.warp.inward(points) if self.warp else points
@@ -134,28 +140,31 @@ class Warmup:
 
     def adapt(self, tuning: Tuning) -> Tuning:
         """Learn the metric, the warp and the step size, for chains that have reached the bulk of the posterior."""
-        traces: list[Trace] = []
-        for _ in range(MOST_FIRST_WINDOWS):
-            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
-            traces = [*traces[-1:], trace]
-            points = np.hstack([trace.points for trace in traces])
-            saturated = (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() >= 0.5
-            metric = self._metrics(tuning, points, early=len(traces) == 1)[0]
-            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
-            tuning, _ = self._probed(tuning, trace.points, EARLY_PROBES)
-            if not saturated:
-                break
+        tuning, earlier = self._first_windows(tuning) if self.density.dim > FEW_DIMENSIONS else (tuning, [])
         tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
-        points = np.hstack([traces[-1].points, trace.points])
+        points = np.hstack([*earlier, trace.points])
         tuning = _stepped(tuning, trace)
         # A step that is plainly too long may diverge anywhere.
         if trace.statistic("diverging").sum() > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
             tuning = _warier(tuning)
         if warp := self._warp(points, trace):
-            warped = self._best_metric(replace(tuning, warp=warp), points)
-            if warped.acceptance == tuning.acceptance:  # No pilot diverged under it.
-                return warped
-        return self._best_metric(tuning, points)
+            warped, stable = self._best_metric(replace(tuning, warp=warp), points)
+            if not warped.diverged:
+                return self._settled(warped, stable)
+        return self._settled(*self._best_metric(tuning, points))
+
+    def _first_windows(self, tuning: Tuning) -> tuple[Tuning, list[Array]]:
+        """Improve the metric until the trees stop saturating. Also give the last window's draws."""
+        windows: list[Array] = []
+        for _ in range(MOST_FIRST_WINDOWS):
+            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
+            windows = [*windows[-1:], trace.points]
+            metric = self._metrics(tuning, np.hstack(windows), early=len(windows) == 1)[0]
+            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
+            tuning, _ = self._probed(tuning, trace.points, EARLY_PROBES)
+            if (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
+                break
+        return tuning, windows[-1:]
 
     def _warp(self, points: Array, trace: Trace) -> Warp | None:
         """A warp that should save more time than it takes to build the program for it."""
@@ -165,26 +174,28 @@ class Warmup:
         seconds = 1e-6 * cost * trace.statistic("n_steps").mean() * plan.chains * plan.draws * plan.thin
         if seconds < 2 * self.warping.engine.build_seconds:
             return None
-        proposal = paying_warp(self.warping, np.concatenate(points), cost)
-        return proposal and proposal.warp
+        return paying_warp(self.warping, np.concatenate(points), cost)
 
-    def _best_metric(self, tuning: Tuning, points: Array) -> Tuning:
-        """Try each candidate metric, and settle the step size of the one that moves farthest for its cost."""
+    def _best_metric(self, tuning: Tuning, points: Array) -> tuple[Tuning, float]:
+        """The candidate metric that moves farthest for its cost in a pilot, with its longest safe step."""
         trials: list[tuple[Tuning, float]] = []
         for metric in self._metrics(tuning, points):
             trial, stable = self._probed(replace(tuning, inverse_metric=metric), points, LATE_PROBES)
             if not trials or trial.step_size > trials[0][0].step_size / HOPELESS_STEP:
                 trials.append((self._check(trial), stable))
         variances = np.concatenate(points).var(axis=0)
-        tuning, stable = max(trials, key=lambda trial: self._pace(trial[0], variances))
-        for check in range(MOST_STEP_CHECKS):
-            trace = (tuning := self._check(tuning) if check else tuning).last
-            assert trace
-            diverged, tried = trace.statistic("diverging").any(), tuning.step_size
-            tuning = _stepped(_warier(tuning) if diverged else tuning, trace)
+        return max(trials, key=lambda trial: self._pace(trial[0], variances))
+
+    def _settled(self, tuning: Tuning, stable: float) -> Tuning:
+        """Correct the step from the last pilot, and check again if that diverged or the correction is large."""
+        for check in range(1, MOST_STEP_CHECKS + 1):
+            assert tuning.last
+            tried = tuning.step_size
+            tuning = _stepped(_warier(tuning) if tuning.diverged else tuning, tuning.last)
             tuning = replace(tuning, step_size=min(tuning.step_size, stable))
-            if not diverged and 0.75 < tuning.step_size / tried < 1.2:
+            if check == MOST_STEP_CHECKS or (not tuning.diverged and 0.75 < tuning.step_size / tried < 1.2):
                 break
+            tuning = self._check(tuning)
         return tuning
 
     def _probed(self, tuning: Tuning, points: Array, count: int) -> tuple[Tuning, float]:

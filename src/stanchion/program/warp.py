@@ -3,12 +3,13 @@
 On the unconstrained scale, let h be a few overall parameters (the anchors) and w the effects. The sampler
 moves h and u, where
 
-    w = centre + shift @ d + u * exp(stretch @ d)
+    w = (centre + shift @ d + u) * exp(stretch @ d)
 
 and d is each anchor's departure from its centre. Any coefficients leave the posterior as it is, since the
 Jacobian is added. Good ones make u nearly independent of h: they centre each effect as far as its own data
-determine it. For a scale s, d is 2 log((1 + s / centre) / 2), which levels off as s falls to 0, so that the
-change makes no funnel of its own.
+determine it. For a scale s with centre c, d = log(1 - k + k (s / c)^2) / 2k, where k is the share of an effect's
+precision that its data supply at c. That is how a normal effect behaves: it is left non-centred as s falls to 0
+and is fully centred as s grows, so neither end is a funnel.
 """
 
 import math
@@ -50,20 +51,21 @@ class Warp:
     """`centre` is (dim,), and `shift` and `stretch` are (dim, anchor). Points are (..., dim).
 
     Attributes:
-        anchors: The anchors' coordinates, and `scales` whether each is the logarithm of a scale.
+        anchors: The anchors' coordinates, and `shares` the k of each. It is 1 for a location, which makes d linear.
         moved: Whether each coordinate is an effect's.
     """
 
     centre: Array
     anchors: Array
-    scales: Array
+    shares: Array
     moved: Array
     shift: Array
     stretch: Array
 
     def departures(self, points: Array) -> Array:
         offsets = points[..., self.anchors] - self.centre[self.anchors]
-        return np.where(self.scales, 2 * (np.logaddexp(0, offsets) - np.log(2)), offsets)
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(np.log1p(-self.shares), np.log(self.shares) + 2 * offsets) / (2 * self.shares)
 
     def log_jacobian(self, points: Array) -> Array:
         return self.departures(points) @ self.stretch.sum(axis=0)
@@ -71,11 +73,11 @@ class Warp:
     def inward(self, points: Array) -> Array:
         """From the program's own coordinates to the sampler's."""
         departures = self.departures(points)
-        return (points - self.moved * self.centre - departures @ self.shift.T) * np.exp(-departures @ self.stretch.T)
+        return points * np.exp(-departures @ self.stretch.T) - self.moved * self.centre - departures @ self.shift.T
 
     def outward(self, points: Array) -> Array:
         departures = self.departures(points)
-        return self.moved * self.centre + departures @ self.shift.T + points * np.exp(departures @ self.stretch.T)
+        return (self.moved * self.centre + departures @ self.shift.T + points) * np.exp(departures @ self.stretch.T)
 
     def as_adaptation(self) -> dict[str, Array]:
         return {SAVED_PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
@@ -129,7 +131,8 @@ def warped(program: Program, data: Data, warp: Warp) -> tuple[Program, Data]:
     """The program in the sampler's coordinates, where the effects are transformed parameters."""
     parameters = elementwise_parameters(program, program.constants(data.values), len(warp.centre))
     effects = [parameter for parameter in parameters if warp.moved[parameter.coordinates].any()]
-    values = {f"{PREFIX}centre": warp.centre[warp.anchors], f"{PREFIX}total": warp.stretch.sum(axis=0)}
+    by_anchor = {"centre": warp.centre[warp.anchors], "share": warp.shares, "total": warp.stretch.sum(axis=0)}
+    values = {PREFIX + name: numbers for name, numbers in by_anchor.items()}
     departures = [_departure(parameters, warp, number) for number in range(len(warp.anchors))]
     steps = [
         f"vector[{len(departures)}] {PREFIX}d = [{', '.join(departures)}]';",
@@ -166,8 +169,10 @@ def _departure(parameters: Iterable[Parameter], warp: Warp, number: int) -> str:
     coordinate = warp.anchors[number]
     owner = next(p for p in parameters if p.coordinates.start <= coordinate < p.coordinates.stop)
     value = f"{owner.name}[{coordinate - owner.coordinates.start + 1}]" if owner.shape else owner.name
-    centre = f"{PREFIX}centre[{number + 1}]"
-    return f"2 * log(0.5 + 0.5 * exp(-{centre}) * {value})" if owner.positive else f"{value} - {centre}"
+    centre, share = (f"{PREFIX}{name}[{number + 1}]" for name in ("centre", "share"))
+    if owner.positive:
+        return f"log(1 - {share} + {share} * square(exp(-{centre}) * {value})) / (2 * {share})"
+    return f"{value} - {centre}"
 
 
 def _restoring(program: Program, effect: Parameter, shifted: list[int], stretched: list[int]) -> list[str]:
@@ -175,9 +180,10 @@ def _restoring(program: Program, effect: Parameter, shifted: list[int], stretche
     name, declared, flat = effect.name, program.variables[effect.name].type, f"{PREFIX}w_{effect.name}"
     shifts, stretches = ([f"{PREFIX}d[{number + 1}]" for number in numbers] for numbers in (shifted, stretched))
     middle = f"{PREFIX}shift_{name} * [{', '.join(['1', *shifts])}]'"
-    if declared.bounds and not effect.positive:  # The free counterpart keeps the multiplier, and so its Jacobian.
-        multiplier, offset = (declared.bounds.get(*key) for key in (("multiplier", ("1",)), ("offset", ("0",))))
-        middle = f"fma({spelled(multiplier)}, {middle}, {spelled(offset)})"
+    free = f"{PREFIX}u_{name}"
+    # The free counterpart keeps any multiplier, and so its Jacobian.
+    multiplier, offset = (declared.bounds.get(bound) for bound in ("multiplier", "offset"))
+    total = f"fma({spelled(multiplier)}, {middle}, {free})" if multiplier else f"({middle} + {free})"
     factor = f" .* exp({PREFIX}stretch_{name} * [{', '.join(stretches)}]')" if stretches else ""
     value = f"exp({flat})" if effect.positive else flat
     as_kind = {"real": "to_array_1d", "vector": "", "row_vector": "to_row_vector"}
@@ -189,7 +195,8 @@ def _restoring(program: Program, effect: Parameter, shifted: list[int], stretche
         rows, length, row = *effect.shape, f"{PREFIX}row"
         part = value.replace(flat, f"segment({flat}, ({row} - 1) * {length} + 1, {length})")
         assignment = f"for ({row} in 1:{rows}) {name}[{row}] = {as_kind[declared.kind]}({part});"
-    return [f"vector[{effect.size}] {flat} = {middle} + {PREFIX}u_{name}{factor};", assignment]
+    moved = f"{total}{factor} + ({spelled(offset)})" if offset else f"{total}{factor}"
+    return [f"vector[{effect.size}] {flat} = {moved};", assignment]
 
 
 def _freeing(program: Program, effects: list[Parameter]) -> Iterable[tuple[tuple[int, int], str]]:
