@@ -122,7 +122,7 @@ class Model:
     def metropolis(self, data: Any = None, *, seed: int | None = None, **options: Any) -> Fit:
         """Sample the parameters with the numpy Metropolis sampler. docs/samplers.md describes the options."""
         binding = {name: options.pop(name) for name in Binding.__annotations__ if name in options}
-        proposal = {name: options[name] for name in ("proposal", "proposal_density") if name in options}
+        proposal: dict[str, Any] = {name: options[name] for name in ("proposal", "proposal_density") if name in options}
         job = replace(self._job(data, seed, binding), proposal=proposal)
         return announced(Fit(Record(job.metropolis(options), job).made_by("metropolis", options)))
 

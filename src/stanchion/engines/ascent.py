@@ -96,20 +96,8 @@ def _climb(
             idle[known(here, height)] = PATIENCE
         if not (going := idle < PATIENCE).all():
             points[rows] = here
-            state: tuple[Array, ...] = (
-                rows,
-                here,
-                height,
-                slope,
-                left,
-                right,
-                scale,
-                direction,
-                length,
-                idle,
-                unscaled,
-            )
-            rows, here, height, slope, left, right, scale, direction, length, idle, unscaled = (x[going] for x in state)
+            rows, here, height, slope, left, right = (x[going] for x in (rows, here, height, slope, left, right))
+            scale, direction, length, idle, unscaled = (x[going] for x in (scale, direction, length, idle, unscaled))
             if not rows.size:
                 break
     points[rows], heights[rows], slopes[rows] = here, height, slope

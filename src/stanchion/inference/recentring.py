@@ -31,8 +31,8 @@ HARMLESS_SLOWNESS, TROUBLING_SLOWNESS, STUBBORN_SLOWNESS = 1.5, 3.5, 12.0
 NEEDED_TERM = 1.15
 # On hierarchical regressions the ESS grew about as this power of the fall in the worst slowness.
 GAIN_POWER, SMALLEST_GAIN = 0.7, 1.15
-# Microseconds that a gradient spends on each effect, and for each element on copying, a term and a stretch.
-EFFECT_COST, ELEMENT_COSTS = 0.3, (0.006, 0.002, 0.02)
+# Microseconds that a gradient spends on an effect, and for each element on copying, a term and any stretch.
+EFFECT_COST, COPY_COST, TERM_COST, STRETCH_COST = 0.3, 0.006, 0.002, 0.02
 
 
 class _Proposal(NamedTuple):
@@ -113,7 +113,7 @@ def _warp(
 
 def _cost(warp: Warp, effect: Parameter) -> float:
     shifts, stretches = (part[effect.coordinates].any(axis=0).sum() for part in (warp.shift, warp.stretch))
-    each = np.dot(ELEMENT_COSTS, [1, shifts + stretches, stretches > 0])
+    each = COPY_COST + TERM_COST * (shifts + stretches) + STRETCH_COST * bool(stretches)
     return float(EFFECT_COST + effect.size * each) if shifts or stretches else 0.0
 
 

@@ -71,8 +71,9 @@ class Tuning:
         )
 
     @property
-    def diverged(self) -> bool:
-        return bool(self.last and self.last.statistic("diverging").any())
+    def divergences(self) -> int:
+        """In the last pilot."""
+        return int(self.last.statistic("diverging").sum()) if self.last else 0
 
     def inward(self, points: Array) -> Array:
         return self.warp.inward(points) if self.warp else points
@@ -145,11 +146,11 @@ class Warmup:
         points = np.hstack([*earlier, trace.points])
         tuning = _stepped(tuning, trace)
         # A step that is plainly too long may diverge anywhere.
-        if trace.statistic("diverging").sum() > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
+        if tuning.divergences > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
             tuning = _warier(tuning)
         if warp := self._warp(points, trace):
             warped, stable = self._best_metric(replace(tuning, warp=warp), points)
-            if not warped.diverged:
+            if warped.divergences < 2:
                 return self._settled(warped, stable)
         return self._settled(*self._best_metric(tuning, points))
 
@@ -191,9 +192,9 @@ class Warmup:
         for check in range(1, MOST_STEP_CHECKS + 1):
             assert tuning.last
             tried = tuning.step_size
-            tuning = _stepped(_warier(tuning) if tuning.diverged else tuning, tuning.last)
+            tuning = _stepped(_warier(tuning) if tuning.divergences else tuning, tuning.last)
             tuning = replace(tuning, step_size=min(tuning.step_size, stable))
-            if check == MOST_STEP_CHECKS or (not tuning.diverged and 0.75 < tuning.step_size / tried < 1.2):
+            if check == MOST_STEP_CHECKS or (not tuning.divergences and 0.75 < tuning.step_size / tried < 1.2):
                 break
             tuning = self._check(tuning)
         return tuning

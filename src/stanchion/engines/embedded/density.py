@@ -3,10 +3,9 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,6 @@ START_ATTEMPTS = 100
 SHARED_BATCH_SECONDS = 5e-4
 SHARED_CALL_SECONDS = 12e-6
 LARGEST_SHARED_LOAD_SECONDS = 2.0
-
-type Work = Callable[[Handle, Iterable[int]], None]
 
 
 class EmbeddedDensity:
@@ -61,15 +58,26 @@ class EmbeddedDensity:
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
         gradients = np.empty(points.shape)
-        values = self._evaluate(points, gradients)
-        gradients[np.isinf(values)] = np.nan
-        return values, gradients
+        return self._evaluate(points, gradients), gradients
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
+        """Share the points with a second thread if that pays."""
         points = self._own(points)
-        values = np.full(len(points), -np.inf)
-        self._share(lambda handle, rows: handle.evaluate(points, values, gradients, rows), len(points))
-        values[~np.isfinite(values)] = -np.inf
+        count, deadline = len(points), min(self.deadline or np.inf, self.monitor.deadline)
+        values, rows = np.full(count, -np.inf), iter(range(count))
+        with self._lock:
+            started = time.perf_counter()
+            if shared := self._worth_sharing(count):
+                self._share(lambda handle: handle.evaluate(points, values, gradients, rows, deadline), rows)
+            else:
+                self.handle.evaluate(points, values, gradients, rows, deadline)
+            if count:
+                self._call_seconds = (time.perf_counter() - started) / count * (1 + shared / 2)
+        self.monitor.tick()
+        if not (finite := np.isfinite(values)).all():
+            values[~finite] = -np.inf
+            if gradients is not None:
+                gradients[~finite] = np.nan
         return values
 
     def _own(self, points: Array) -> Array:
@@ -82,31 +90,23 @@ class EmbeddedDensity:
     def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
         return ascend(self.gradient, starts, iterations, known)
 
-    def _share(self, work: Work, count: int) -> None:
-        """Do `work` on rows 0 to `count`, with a second thread if that pays."""
-        stop, deadline = threading.Event(), min(self.deadline or np.inf, self.monitor.deadline)
-        rows = iter(range(count))
+    def _worth_sharing(self, count: int) -> bool:
+        seconds = self._call_seconds * count
+        if self._call_seconds < SHARED_CALL_SECONDS or seconds < SHARED_BATCH_SECONDS or cores() < 2:
+            return False
+        return has_tape() and bool(self._twin or self._load_seconds < min(seconds, LARGEST_SHARED_LOAD_SECONDS))
 
-        def unclaimed() -> Iterable[int]:
-            return takewhile(lambda _: not stop.is_set() and time.monotonic() < deadline, rows)
+    def _share(self, work: Callable[[Handle], None], rows: Iterator[int]) -> None:
+        """Do `work` on two threads, which take turns at `rows`. Using those up stops both."""
 
         def help_out() -> None:
             self._twin = self._twin or self._load_twin()
-            work(self._twin, unclaimed())
+            work(self._twin)
 
-        with self._lock:
-            each, started = self._call_seconds, time.perf_counter()
-            shared = each > SHARED_CALL_SECONDS and each * count > SHARED_BATCH_SECONDS and cores() > 1
-            shared &= has_tape() and bool(
-                self._twin or self._load_seconds < min(each * count, LARGEST_SHARED_LOAD_SECONDS)
-            )
-            if shared:
-                self.monitor.wait_for([help_out], stop.set, meanwhile=lambda: work(self.handle, unclaimed()))
-            else:
-                work(self.handle, unclaimed() if deadline < np.inf else rows)
-            if count:
-                self._call_seconds = (time.perf_counter() - started) / count * (1 + shared / 2)
-        self.monitor.tick()
+        def cancel() -> None:
+            list(rows)
+
+        self.monitor.wait_for([help_out], cancel, meanwhile=lambda: work(self.handle))
 
     def constrain(self, points: Array) -> dict[str, Array]:
         with self._lock:

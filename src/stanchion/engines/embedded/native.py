@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial, wraps
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -99,11 +100,15 @@ class Handle:
         ] or self.parameter_columns()
 
     @_taped
-    def evaluate(self, points: Array, values: Array, gradients: Array | None, rows: Iterable[int]) -> None:
-        """Fill in the log density, and the gradient if wanted, at these rows of `points`."""
+    def evaluate(
+        self, points: Array, values: Array, gradients: Array | None, rows: Iterable[int], deadline: float
+    ) -> None:
+        """Fill in the log density, and the gradient if wanted, at these rows of `points`, until the deadline."""
         address, stride, point, value = self.address, 8 * self.dim, points.ctypes.data, values.ctypes.data
         gradient = None if gradients is None else gradients.ctypes.data
         for row in rows:
+            if monotonic() > deadline:
+                return
             offset = row * stride
             if _gradient(address, point + offset, value + 8 * row, gradient and gradient + offset):
                 values[row] = -np.inf
