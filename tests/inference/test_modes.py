@@ -9,10 +9,11 @@ from troubled_programs import SWITCHING, TWO_PEAKS
 
 import stanchion as st
 from stanchion.engines.protocol import Trace
+from stanchion.inference import first_run
 from stanchion.inference.bridge import fit_student, log_mass
 from stanchion.inference.groups import distinct_modes
 from stanchion.inference.peaks import Peak
-from stanchion.inference.warmup import Tuning
+from stanchion.inference.tuning import Tuning
 
 ANSWERS = json.loads((SHARED / "modes/answers.json").read_text()) if SHARED.is_dir() else {"none": []}
 HEIGHTS = {"y": [168, 171, 174.5], "known_sd": 7, "prior_weight": 0.5, "prior_mean": [165, 178], "prior_sd": [1, 1]}
@@ -177,3 +178,19 @@ def test_past_the_limit_of_dimensions_another_mode_is_still_reported():
     )
     with pytest.warns(st.FitWarning):
         assert "missed_modes" in embedded(code, draws=100).diagnose().kinds
+
+
+@pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_both_signs_of_a_factor_are_found_even_if_every_chain_starts_with_one(seed, monkeypatch):
+    code = """data { matrix[60, 4] y; }
+    parameters { row_vector[4] loading; vector[60] factor; vector[4] level; real<lower=0> noise; }
+    model { factor ~ std_normal(); loading ~ normal(0, 2000); level ~ normal(0, 1000); noise ~ lognormal(3, 1);
+            for (k in 1:4) y[, k] ~ normal(level[k] + loading[k] * factor, noise); }"""
+    rng = np.random.default_rng(1)
+    factor, loading = rng.normal(size=60), np.array([30, 24, -18, 36])
+    start = np.concatenate([loading, factor, np.full(4, 100), [2.7]])
+    monkeypatch.setattr(first_run, "_usual_starts", lambda *_: start + rng.normal(0, 0.1, (4, len(start))))
+    data = {"y": 100 + np.outer(factor, loading) + rng.normal(0, 15, (60, 4))}
+    fit = st.Model.from_code(code, "embedded").sample(data, seed=seed)
+    assert (fit["loading"][..., 0] > 0).mean() == pytest.approx(0.5, abs=0.1)

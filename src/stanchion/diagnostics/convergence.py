@@ -18,7 +18,7 @@ from stanchion.core.parallel import threaded_map
 TAIL_PROBABILITIES = (0.05, 0.95)
 # Well-mixed chains need only these first autocorrelations, which cost less than a Fourier transform.
 DIRECT_LAGS = (8, 24)
-VALUES_PER_BLOCK = 100_000
+VALUES_PER_BLOCK = 50_000
 ROUNDING = 2e-15
 
 type SplitStatistic = Callable[[Array], Array]

@@ -8,18 +8,18 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.engines.protocol import ChainError, KilledError
-from stanchion.inference.groups import separate_groups, warm_apart
-from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, with_mass
+from stanchion.inference.groups import separate_groups, warm_apart, weighable
+from stanchion.inference.peaks import LARGEST_DIMENSION, Peak
 from stanchion.inference.result import Result
 from stanchion.inference.sampler import Sampler
 from stanchion.inference.starts import Terrain, scales_of
 from stanchion.inference.steps import probed_steps
 from stanchion.inference.survey import MOST_PEAKS, Survey, survey
-from stanchion.inference.warmup import Tuning
+from stanchion.inference.tuning import Tuning
 
 MOST_BUMPS = 3
-START_ROUNDS = 25
-FAR_LOCATION, LOWEST_PLACE = 10.0, 15.0
+START_ROUNDS, SPARE_STARTS, CLIFF_RATIO = 25, 4, 30
+LOWEST_PLACE = 15.0
 NECK_DEPTH, NECK_NARROWING = 2.0, 10.0
 
 
@@ -57,7 +57,7 @@ def _planned(sampler: Sampler, terrain: Terrain, found: Survey) -> Result:
     if terrain.density.dim > LARGEST_DIMENSION:
         return sampler.run_all([sampler.plan(tuning)], []).updated(evidence=_unweighed(bool(len(places))))
     groups = _scouted(sampler, tuning, places[: len(found.peaks) + MOST_BUMPS])
-    return sampler.at_peaks(with_mass(groups)) if len(groups) > 1 else sampler.run_all([sampler.plan(tuning)], [])
+    return sampler.at_peaks(weighable(groups)) if len(groups) > 1 else sampler.run_all([sampler.plan(tuning)], [])
 
 
 def _unweighed(other_mode_seen: bool) -> Diagnosis:
@@ -70,20 +70,22 @@ def _unweighed(other_mode_seen: bool) -> Diagnosis:
 
 
 def _usual_starts(sampler: Sampler, terrain: Terrain, found: Survey) -> Array:
-    """Points drawn as Stan draws them or, where the density is not finite there, the survey's.
-
-    A location that the survey found to be far off starts there, since NUTS takes long to walk to it.
-    """
-    shape = (sampler.pilot_chains, terrain.density.dim)
-    strays = np.resize(found.strays[:1], shape)
-    far = np.where(terrain.unbounded & (np.abs(strays) > FAR_LOCATION), strays, 0)
-    usable = np.empty((0, shape[1]))
+    """Points drawn as Stan draws them or, where the density is not finite there, the survey's."""
+    chains, dim = sampler.pilot_chains, terrain.density.dim
+    shape = (SPARE_STARTS * chains, dim)
+    usable, heights = np.empty((0, dim)), np.empty(0)
     for attempt in range(START_ROUNDS + 1):
-        candidates = far * (not attempt) + sampler.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else found.usable
-        usable = np.vstack([usable, candidates[np.isfinite(terrain.density.gradient(candidates)[1]).all(axis=1)]])
-        if len(usable) >= shape[0]:
+        candidates = sampler.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else found.usable
+        values, gradients = terrain.density.gradient(candidates)
+        finite = np.isfinite(gradients).all(axis=1)
+        usable, heights = np.vstack([usable, candidates[finite]]), np.append(heights, values[finite])
+        if len(usable) >= chains:
             break
-    return np.resize(usable, shape) if len(usable) else usable
+    if not len(usable):
+        return usable
+    # Far down an exponential, a chain takes many pilots to come up. The other starts keep their random order.
+    on_cliff = heights < heights.max() - CLIFF_RATIO * (abs(heights.max()) + dim)
+    return np.resize(usable[np.argsort(np.where(on_cliff, -heights, -np.inf), kind="stable")], (chains, dim))
 
 
 def _beyond_valleys(terrain: Terrain, tuning: Tuning, found: Survey) -> Array:
@@ -92,7 +94,7 @@ def _beyond_valleys(terrain: Terrain, tuning: Tuning, found: Survey) -> Array:
     density, points, level = terrain.density, tuning.last.points, tuning.last.statistic("lp")[0].min()
     centre, spread = points.mean(axis=(0, 1)), points.std(axis=1).mean(axis=0) + 1e-12
     with np.errstate(all="ignore"):
-        bumps, levels = terrain.bumps(tuning.points[0], spread)
+        bumps, levels = terrain.bumps(tuning.points[0], spread, beyond=4)
         high = found.strays[density.log_density(found.strays) > level - LOWEST_PLACE]
         strays = [stray for stray in high if not _in_neck(terrain, tuning, stray)]
         places = np.vstack([*(p.point for p in found.peaks), bumps[levels > level - LOWEST_PLACE], *strays])

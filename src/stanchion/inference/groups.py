@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, peak_of_draws
-from stanchion.inference.warmup import Tuning, Warmup
+from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, massless_depth, peak_of_draws
+from stanchion.inference.tuning import Tuning
+from stanchion.inference.warmup import Warmup
 
 # Two chains are apart if some coordinate's means differ by this many of their summed standard deviations.
 SEPARATION = 3.0
@@ -27,6 +28,12 @@ def separate_groups(points: Array, heights: Array) -> list[Peak]:
         joined = [group for group in groups if near[group].any()]
         groups = [group for group in groups if group not in joined] + [[chain, *(c for g in joined for c in g)]]
     return [peak_of_draws(np.concatenate(points[group]), heights[group]) for group in groups]
+
+
+def weighable(groups: list[Peak]) -> list[Peak]:
+    """The groups that may hold mass, heaviest first. A pilot is too short to judge their volumes by."""
+    lowest = max(group.log_density for group in groups) - massless_depth(len(groups[0].point))
+    return sorted((group for group in groups if group.log_density > lowest), key=lambda group: -group.log_mass)
 
 
 def warm_apart(warmup: Warmup, scouts: Tuning, others: Sequence[Tuning]) -> Tuning | None:

@@ -12,7 +12,7 @@ from stanchion.core.arrays import Array
 LARGEST_DENSE = 500
 # Past this, rounding can leave a dense metric that is not positive definite.
 LARGEST_CONDITION = 1e14
-WORTHWHILE_GAIN, WORTH_A_TRIAL, CERTAIN_GAIN = 1.15, 1.6, 6.0
+WORTHWHILE_GAIN, WORTH_A_TRIAL, CERTAIN_GAIN = 1.12, 1.6, 6.0
 LARGEST_UNTRIED = 15
 
 
@@ -48,11 +48,11 @@ def leapfrog_cost(dim: int, gradient_cost: float, dense: bool = False) -> float:
     return gradient_cost + 0.3 + 0.016 * dim + dense * (4e-4 * dim**2 + 2e-6 * dim**3)
 
 
-def _dense_gain(variances: Array, gradient_cost: float) -> float:
+def _dense_gain(widest: float, variances: Array, gradient_cost: float) -> float:
     """How many times as fast a Gaussian is sampled once these eigenvalues of its correlation are removed."""
     dim = len(variances)
     # The step is set by the narrow directions, and the length of the path by the widest.
-    saving = np.sqrt(variances.max()) * np.mean(variances**-2.0) ** 0.25
+    saving = np.sqrt(widest) * np.mean(variances**-2.0) ** 0.25
     return float(saving * leapfrog_cost(dim, gradient_cost) / leapfrog_cost(dim, gradient_cost, dense=True))
 
 
@@ -76,7 +76,7 @@ def candidate_metrics(draws: Array, gradients: Array, previous: Array, gradient_
     noise = 2 * np.sqrt(dim / count)
     logs = np.log(values)
     values = np.exp(np.where(np.abs(logs) > noise, logs, 0))
-    gain = _dense_gain(values, gradient_cost)
+    gain = _dense_gain(values.max(), values, gradient_cost)
     if gain < (WORTHWHILE_GAIN if dim <= LARGEST_UNTRIED else WORTH_A_TRIAL) or not _conditioned(values):
         return [diagonal]
     root = scale[:, None] * vectors * np.sqrt(values)
@@ -88,9 +88,15 @@ def _conditioned(values: Array) -> bool:
 
 
 def metric_of_covariance(covariance: Array, gradient_cost: float) -> Array:
+    """The covariance itself or its diagonal, for a posterior that is near this Gaussian."""
     scale = np.sqrt(np.diag(covariance))
-    values = np.maximum(np.linalg.eigvalsh(covariance / scale / scale[:, None]), 1e-15)
-    return covariance if _conditioned(values) and _dense_gain(values, gradient_cost) > WORTHWHILE_GAIN else scale**2
+    correlation = covariance / scale / scale[:, None]
+    values = np.maximum(np.linalg.eigvalsh(correlation), 1e-15)
+    # A coordinate is slow only as far as the wide directions make up its variance.
+    gain = _dense_gain(np.vecdot(correlation, correlation).max(), values, gradient_cost)
+    # In many dimensions a path takes seven leapfrogs under either metric, unless they differ by much.
+    wanted = WORTHWHILE_GAIN if len(scale) <= LARGEST_UNTRIED else WORTHWHILE_GAIN**3
+    return covariance if _conditioned(values) and gain > wanted else scale**2
 
 
 def largest_change(old: Array, new: Array) -> float:

@@ -126,6 +126,11 @@ def peak_of_draws(points: Array, log_densities: Array) -> Peak:
     return Peak(points.mean(axis=0), float(log_densities.mean()) + dim / 2, root)
 
 
+def massless_depth(dim: int) -> float:
+    """No difference in width that is seen in practice makes up for a log density this much lower."""
+    return 25 + 6 * dim
+
+
 def with_mass(peaks: list[Peak]) -> list[Peak]:
     """The peaks that may hold mass, heaviest first, with a wide margin for the error in Laplace's estimate."""
     ordered = sorted(peaks, key=lambda peak: -peak.log_mass)

@@ -21,7 +21,8 @@ from stanchion.inference.modes import assemble, weigh
 from stanchion.inference.peaks import Peak
 from stanchion.inference.request import Request
 from stanchion.inference.result import JUDGED_WEIGHT, Result
-from stanchion.inference.warmup import STEP_SEARCH, ChainNumbers, Tuning, Warmup
+from stanchion.inference.tuning import Tuning
+from stanchion.inference.warmup import STEP_SEARCH, ChainNumbers, Warmup
 from stanchion.program.cost import gradient_cost
 from stanchion.program.layout import as_initial_values
 from stanchion.program.program import PARAMETERS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import batched
+from itertools import batched, combinations, islice
 
 import numpy as np
 
@@ -17,6 +17,7 @@ MOST_LANDMARKS = 16
 SCAN_POINTS, POINTS_PER_LINE, BATCH_VALUES = 400, (36, 160), 1_000_000
 MOST_AXES, MOST_AXES_BY_PROCESS = 80, 8
 MOST_BUMPS = 12
+MOST_MIRRORS, MIRROR_TOLERANCE = 200, 10.0
 SHELL_RADII = np.geomspace(1, 1e4, 24)
 
 
@@ -46,8 +47,9 @@ class Terrain:
     def __init__(self, density: StanDensity, scales: Scales, rng: np.random.Generator) -> None:
         self.density, self.scales, self.rng = density, scales, rng
         tracer = np.linspace(0.11, 0.97, density.dim) * np.sqrt(2)
-        constrained = np.concatenate([values.ravel() for values in density.constrain(tracer[None]).values()])
-        self.unbounded = np.isin(tracer, constrained)
+        by_variable = np.array([np.isin(tracer, values) for values in density.constrain(tracer[None]).values()])
+        self.unbounded = by_variable.any(axis=0)
+        self._signed = by_variable[by_variable.any(axis=1)]
 
     def placed(self, magnitudes: Array) -> Array:
         return np.where(self.unbounded, magnitudes, np.arcsinh(magnitudes))
@@ -60,9 +62,12 @@ class Terrain:
         half[-1, self.rng.integers(self.density.dim)] = self.scales.width
         return self.placed(np.stack([half, -half], axis=1).reshape(-1, self.density.dim))
 
-    def bumps(self, centre: Array, spread: Array) -> tuple[Array, Array]:
-        """The highest local maxima, and their heights, along lines on which another mode is likely to show."""
-        found: list[tuple[Array, Array]] = []
+    def bumps(self, centre: Array, spread: Array, beyond: float = 0.1) -> tuple[Array, Array]:
+        """The highest local maxima, and their heights, along lines and in mirror images of `centre`.
+
+        Only those count that lie `beyond` so many times the spread in some coordinate.
+        """
+        found = [self._mirrored(centre, spread)]
         for lines in batched(self._lines(centre, spread), max(1, BATCH_VALUES // (POINTS_PER_LINE[0] * len(centre)))):
             points = np.vstack(lines)
             offsets = np.abs(points - centre)
@@ -73,11 +78,21 @@ class Terrain:
             before, after = np.roll(heights, 1), np.roll(heights, -1)
             ends = np.cumsum([len(line) for line in lines])
             before[ends % len(points)] = after[ends - 1] = -np.inf
-            tops = (heights > before) & (heights >= after) & (offsets > spread / 10).any(axis=1)
+            tops = (heights > before) & (heights >= after) & (offsets > beyond * spread).any(axis=1)
             found.append((points[tops], heights[tops]))
         points, heights = (np.concatenate(part) for part in zip(*found, strict=True))
         best = np.argsort(-heights, kind="stable")[:MOST_BUMPS]
         return points[best], heights[best]
+
+    def _mirrored(self, centre: Array, spread: Array) -> tuple[Array, Array]:
+        """Distant points, about as high, at which a few whole variables change sign: a factor with its loadings."""
+        groups = (group for size in (1, 2, 3) for group in combinations(self._signed, size))
+        flips = np.array([sum(group) for group in islice(groups, MOST_MIRRORS)]).reshape(-1, len(centre))
+        flips = flips[(flips * (np.abs(centre) > 2 * spread)).any(axis=1)]
+        points = np.where(flips, -centre, centre)
+        heights = self.density.log_density(np.vstack([centre, points]))
+        level = np.abs(heights[1:] - heights[0]) < MIRROR_TOLERANCE
+        return points[level], heights[1:][level]
 
     def _lines(self, centre: Array, spread: Array) -> Iterator[Array]:
         """The diagonal, the line through the origin, and each axis through `centre`."""

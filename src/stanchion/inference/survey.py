@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, peak_near, with_mass
+from stanchion.inference.peaks import LARGEST_DIMENSION, Peak, massless_depth, peak_near, with_mass
 from stanchion.inference.starts import Terrain
 
 FIRST_ITERATIONS, FULL_ITERATIONS = 12, 120
@@ -85,6 +85,8 @@ class _Search:
         if density.dim > LARGEST_DIMENSION:
             return
         self._finish(self._finite(near[:2])[0])
+        if self._has_no_maximum:
+            return
         wide = [near[2:], self.terrain.scattered(self.effort.scattered), *([] if given is None else [given])]
         scanned: list[Peak] = []
         for _ in range(4):  # A new mode brings new lines to look along, and makes others likelier.
@@ -100,6 +102,11 @@ class _Search:
                 return
             self._climb(np.vstack(wide))
             wide = []
+
+    @property
+    def _has_no_maximum(self) -> bool:
+        """In many dimensions one failure is taken to show it, since each try costs a Hessian."""
+        return not self.peaks and bool(self.strays) and self.density.dim > 50
 
     def high_strays(self) -> Array:
         """Where ascents ended without a maximum, about as high as the best one and not on its slope."""
@@ -161,10 +168,9 @@ class _Search:
             point, height = ends[row], heights[row]
             if settled[row] or failures >= self.effort.failures:
                 continue
-            # No difference in width that is seen in practice makes up for this much height.
-            if height < max((peak.log_density for peak in self.peaks), default=-np.inf) - 25 - 6 * density.dim:
+            if height < max((peak.log_density for peak in self.peaks), default=-np.inf) - massless_depth(density.dim):
                 continue
-            if not self.peaks and self.strays and density.dim > 50:
+            if self._has_no_maximum:
                 continue
             peak = peak_near(density, point)
             if not peak:

@@ -18,10 +18,11 @@ from stanchion.inference.metric import (
     leapfrog_cost,
     metric_of_covariance,
 )
-from stanchion.inference.peaks import Peak
+from stanchion.inference.peaks import Peak, massless_depth
 from stanchion.inference.recentring import paying_warp
 from stanchion.inference.request import Request
 from stanchion.inference.steps import THRIFTY_STEPS, probed_steps, step_for, thrifty
+from stanchion.inference.tuning import USUAL_ACCEPTANCE, Tuning
 from stanchion.program.warp import Warp
 
 # Under the first misfit a peak's Gaussian is trusted, and under the second its draws are at least typical.
@@ -38,45 +39,10 @@ FEW_DIMENSIONS = 12
 STEP_CHECK, MOST_STEP_CHECKS = 20, 4
 # A diagonal metric is not tried if the dense one allows a step this many times as long.
 HOPELESS_STEP = 2.5
-# A dense metric suits the bulk, and a short trial does not show what it loses in the tails.
-DENSE_HANDICAP = 1.5
 EARLY_PROBES, LATE_PROBES = 12, 48
-GAUSSIAN_ACCEPTANCE, USUAL_ACCEPTANCE = 0.73, 0.8
+GAUSSIAN_ACCEPTANCE = 0.73
 # A path of three leapfrogs in place of seven makes up for many rejections.
 SHORTEST_PATH_ACCEPTANCE = 0.6
-# Each sign of divergence in a pilot moves the target one place along these.
-WARY_ACCEPTANCES = (0.88, 0.94)
-
-
-@dataclass(frozen=True, eq=False)
-class Tuning:
-    """Warm chains: where each stands, and the metric, step size and warp that all share."""
-
-    points: Array
-    inverse_metric: Array
-    step_size: float
-    acceptance: float = USUAL_ACCEPTANCE
-    last: Trace | None = None
-    warp: Warp | None = None
-
-    def plan(self, template: Plan) -> Plan:
-        chains = template.chains
-        metric = np.broadcast_to(self.inverse_metric, (chains, *self.inverse_metric.shape))
-        return replace(
-            template,
-            starts=self.points[:chains],
-            inverse_metric=metric,
-            step_size=np.full(chains, self.step_size),
-            warp=self.warp,
-        )
-
-    @property
-    def divergences(self) -> int:
-        """In the last pilot."""
-        return int(self.last.statistic("diverging").sum()) if self.last else 0
-
-    def inward(self, points: Array) -> Array:
-        return self.warp.inward(points) if self.warp else points
 
 
 class ChainNumbers:
@@ -136,18 +102,22 @@ class Warmup:
         tuning = replace(tuning, inverse_metric=metrics[0 if dense else -1])
         tuning, _ = self._pilot(tuning, STEP_SEARCH, search=True)
         for length in (STEP_CHECK, 2 * STEP_CHECK, 4 * STEP_CHECK):
-            tuning = _stepped(*self._pilot(tuning, length))
+            tuning = self._pilot(tuning, length)[0].stepped()
         return tuning
 
     def adapt(self, tuning: Tuning) -> Tuning:
         """Learn the metric, the warp and the step size, for chains that have reached the bulk of the posterior."""
-        tuning, earlier = self._first_windows(tuning) if self.density.dim > FEW_DIMENSIONS else (tuning, [])
+        earlier: list[Array] = []
+        if self.density.dim > FEW_DIMENSIONS:
+            tuning, earlier = self._first_windows(tuning)
+        elif tuning.last:
+            tuning, _ = self._probed(tuning, tuning.last.points[:, STEP_SEARCH // 3 :], EARLY_PROBES)
         tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
         points = np.hstack([*earlier, trace.points])
-        tuning = _stepped(tuning, trace)
+        tuning = tuning.stepped()
         # A step that is plainly too long may diverge anywhere.
         if tuning.divergences > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
-            tuning = _warier(tuning)
+            tuning = tuning.warier()
         if warp := self._warp(points, trace):
             warped, stable = self._best_metric(replace(tuning, warp=warp), points)
             if warped.divergences < 2:
@@ -161,7 +131,7 @@ class Warmup:
             tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
             windows = [*windows[-1:], trace.points]
             metric = self._metrics(tuning, np.hstack(windows), early=len(windows) == 1)[0]
-            tuning = replace(_stepped(tuning, trace), inverse_metric=metric)
+            tuning = replace(tuning.stepped(), inverse_metric=metric)
             tuning, _ = self._probed(tuning, trace.points, EARLY_PROBES)
             if (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
                 break
@@ -185,14 +155,13 @@ class Warmup:
             if not trials or trial.step_size > trials[0][0].step_size / HOPELESS_STEP:
                 trials.append((self._check(trial), stable))
         variances = np.concatenate(points).var(axis=0)
-        return max(trials, key=lambda trial: self._pace(trial[0], variances))
+        return max(trials, key=lambda trial: trial[0].pace(variances, self.gradient_cost))
 
     def _settled(self, tuning: Tuning, stable: float) -> Tuning:
         """Correct the step from the last pilot, and check again if that diverged or the correction is large."""
         for check in range(1, MOST_STEP_CHECKS + 1):
-            assert tuning.last
             tried = tuning.step_size
-            tuning = _stepped(_warier(tuning) if tuning.divergences else tuning, tuning.last)
+            tuning = (tuning.warier() if tuning.divergences else tuning).stepped()
             tuning = replace(tuning, step_size=min(tuning.step_size, stable))
             if check == MOST_STEP_CHECKS or (not tuning.divergences and 0.75 < tuning.step_size / tried < 1.2):
                 break
@@ -212,16 +181,6 @@ class Warmup:
     def _check(self, tuning: Tuning) -> Tuning:
         # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
         return self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 30 else 1), depth=WINDOW_DEPTH + 2)[0]
-
-    def _pace(self, tuning: Tuning, variances: Array) -> float:
-        """Effective draws a microsecond of the slowest coordinate, judged by the jumps of the last pilot."""
-        assert tuning.last
-        jumps = np.square(np.diff(tuning.last.points, axis=1)).mean(axis=(0, 1))
-        # One less the autocorrelation. Past this, the tails set the ESS.
-        renewal = min(float((jumps / (2 * variances + 1e-300)).min()), 0.75)
-        dense = tuning.inverse_metric.ndim == 2
-        cost = leapfrog_cost(self.density.dim, self.gradient_cost, dense) * DENSE_HANDICAP**dense
-        return renewal / (2 - renewal) / (cost * (1 + float(tuning.last.statistic("n_steps").mean())))
 
     def _pilot(
         self, tuning: Tuning, length: int, search: bool = False, depth: int | None = None
@@ -253,12 +212,16 @@ class Warmup:
         level = None
         for _ in range(MOST_SEARCHES):
             tuning, trace = self._pilot(tuning, STEP_SEARCH, search=True)
-            metric = self._metrics(tuning, trace.points[:, STEP_SEARCH // 3 :], early=True)[0]
             first, heights = (half.mean(axis=1) for half in np.array_split(trace.statistic("lp"), 2, axis=1))
-            arrived = np.all(np.abs(heights - (first if level is None else level)) < 3 + 3 * np.sqrt(self.density.dim))
+            gaps, rises = heights.max() - heights, heights - (first if level is None else level)
+            # A chain stranded on a cliff would spoil the metric of all. One that still climbs may find another mode.
+            stranded = (gaps > massless_depth(self.density.dim)) & (rises < gaps / 20) & (level is not None)
+            metric = self._metrics(tuning, trace.points[~stranded, STEP_SEARCH // 3 :], early=True)[0]
+            arrived = np.all(np.abs(rises) < 3 + 3 * np.sqrt(self.density.dim))
             settled = arrived and largest_change(tuning.inverse_metric, metric) < 3
-            tuning, level = replace(tuning, inverse_metric=metric), heights
-            if settled:
+            points = np.where(stranded[:, None], tuning.points[heights.argmax()], tuning.points)
+            tuning, level = replace(tuning, points=points, inverse_metric=metric), heights
+            if settled and not stranded.any():
                 break
         return tuning
 
@@ -271,12 +234,3 @@ class Warmup:
             return [diagonal_metric(draws, gradients, old)]
         metrics = candidate_metrics(draws, gradients, old, self.gradient_cost)
         return metrics[-1:] if tuning.warp else metrics  # A warp has already done most of what a dense metric could.
-
-
-def _warier(tuning: Tuning) -> Tuning:
-    return replace(tuning, acceptance=next((a for a in WARY_ACCEPTANCES if a > tuning.acceptance), tuning.acceptance))
-
-
-def _stepped(tuning: Tuning, trace: Trace) -> Tuning:
-    measured = float(trace.statistic("acceptance_rate").mean())
-    return replace(tuning, step_size=step_for(tuning.step_size, measured, tuning.acceptance))
