@@ -24,13 +24,14 @@ def printed_by(function: object, *arguments: object) -> tuple[str, object]:
 
 def sampling_tables(folder: Path | None, write: bool) -> dict[str, str]:
     import sampling
-    from simulated import write_cases
+    from simulated import SETS, write_cases
 
     tables, scores = {}, {}
     if folder:
         tables["folder"], scores["posteriordb cases"] = printed_by(sampling.main, folder)
-    with tempfile.TemporaryDirectory() as scratch:
-        tables["simulated"], scores["Simulated cases"] = printed_by(sampling.main, write_cases(Path(scratch)))
+    for kind in SETS:
+        with tempfile.TemporaryDirectory() as scratch:
+            tables[kind], scores[f"Simulated, {kind}"] = printed_by(sampling.main, write_cases(kind, Path(scratch)))
     if write and folder:
         sampling.chart(scores, DOCS / "images" / "benchmark.png")
     return tables

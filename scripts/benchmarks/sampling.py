@@ -88,11 +88,11 @@ def main(folder: Path) -> list[Scores]:
             s.name,
             f"{s.seconds['Embedded']:.3f}",
             *(f"{rate:,.0f}" for rate in s.rates.values()),
-            *(f"{r:.1f}" for r in own),
+            *(f"{r:.{1 + (r < 3)}f}" for r in own),
         ]
         for s, own in zip(results, ratios, strict=True)
     ]
-    rows.append(["**Geometric mean**", *[""] * 7, *(f"**{geometric_mean(x):.1f}**" for x in np.transpose(ratios))])
+    rows.append(["**Geometric mean**", *[""] * 7, *(f"**{geometric_mean(x):.2f}**" for x in np.transpose(ratios))])
     ratio_names = ["Embedded / best peer", "Embedded / CmdStanPy", "CmdStan / CmdStanPy"]
     print(table(["Case", "Embedded, seconds", *OURS, *PEERS, *ratio_names], rows))
     ok, repaired = [ok for s in results for ok in s.ok], sum(sum(s.repaired) for s in results)
@@ -103,7 +103,7 @@ def main(folder: Path) -> list[Scores]:
 
 
 def chart(sets: dict[str, list[Scores]], path: Path) -> None:
-    figure = new_figure(5 * len(sets), 4.6)
+    figure = new_figure(4.2 * len(sets), 4.6)
     for axes, (title, results) in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets.items(), strict=True):
         results = sorted(results, key=lambda scores: scores.against_best)
         names = [scores.name for scores in results]

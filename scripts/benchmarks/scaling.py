@@ -4,10 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from timeit import repeat, timeit
 
 import numpy as np
 import pandas as pd
@@ -64,10 +64,10 @@ def measure(step: str, rows: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         prepared(step, 100, Path(folder))()
         call = prepared(step, rows, Path(folder))
-        started = time.perf_counter()
-        call()
-        seconds = time.perf_counter() - started
-    return seconds, peak_bytes() / 1e6
+        times = [timeit(call, number=1)]
+        # A quick call is repeated, since the first use of fresh memory can take longer than the call itself.
+        times += repeat(call, number=1, repeat=2 * (times[0] < 3))
+    return float(np.median(times)), peak_bytes() / 1e6
 
 
 def measured_apart(step: str, rows: int) -> list[float]:

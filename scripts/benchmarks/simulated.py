@@ -1,20 +1,22 @@
-"""Data for the programs in programs/, none of which was used for tuning."""
+"""Data for the programs in programs/. Once a default is tuned on an unseen case, it moves to the tuned ones."""
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 
-def data_sets() -> dict[str, dict[str, Any]]:
-    rng = np.random.default_rng(2027)
+def random_design(rng: np.random.Generator, rows: int, columns: int) -> tuple[Any, Any]:
+    """Correlated predictors, and a linear score."""
+    predictors = rng.normal(size=(rows, columns)) + 0.8 * rng.normal(size=(rows, 1))
+    return predictors, predictors @ rng.normal(0, 0.4, columns)
 
-    def design(rows: int, columns: int) -> tuple[Any, Any]:
-        predictors = rng.normal(size=(rows, columns)) + 0.8 * rng.normal(size=(rows, 1))
-        return predictors, predictors @ rng.normal(0, 0.4, columns)
 
+def tuned() -> dict[str, dict[str, Any]]:
+    design = partial(random_design, rng := np.random.default_rng(2027))
     sets: dict[str, dict[str, Any]] = {}
     x, score = design(1500, 12)
     sets["logistic"] = {"N": 1500, "K": 12, "X": x, "y": 1 * (score + rng.logistic(size=1500) > 0.5)}
@@ -54,9 +56,50 @@ def data_sets() -> dict[str, dict[str, Any]]:
     return sets
 
 
-def write_cases(folder: Path) -> Path:
-    for name, data in data_sets().items():
+def unseen() -> dict[str, dict[str, Any]]:
+    design = partial(random_design, rng := np.random.default_rng(2028))
+    sets: dict[str, dict[str, Any]] = {}
+    x, score = design(400, 6)
+    sets["gamma_costs"] = {"N": 400, "K": 6, "X": x, "y": np.exp(5 + score) * rng.gamma(2, 1 / 2, 400)}
+    x, score = design(800, 8)
+    sets["probit"] = {"N": 800, "K": 8, "X": x, "y": 1 * (score + rng.normal(size=800) > 0.3)}
+    x, score = design(500, 4)
+    utilities = np.column_stack([np.zeros(500), score, x @ rng.normal(0, 0.4, 4)]) + rng.gumbel(size=(500, 3))
+    sets["three_choices"] = {"N": 500, "K": 4, "X": x, "y": 1 + utilities.argmax(axis=1)}
+    judge, merit = rng.integers(18, size=360), rng.normal(size=360)
+    grade = 1 + np.digitize(merit + rng.normal(0, 0.8, 18)[judge] + rng.logistic(size=360), [-1.5, 0, 1.5])
+    sets["judges"] = {"N": 360, "judges": 18, "judge": judge + 1, "merit": merit, "grade": grade}
+    hour = np.repeat([0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24], 3)
+    curve = 300 / 25 * 1.2 / 1.05 * (np.exp(-0.15 * hour) - np.exp(-1.2 * hour))
+    sets["absorption"] = {"N": 30, "hour": hour, "concentration": curve * rng.lognormal(0, 0.2, 30)}
+    minute = np.arange(120) / 2
+    sets["decay_counts"] = {"N": 120, "minute": minute, "count": rng.poisson(4 + 60 * np.exp(-minute / 12))}
+    room, earlier = rng.integers(60, size=900), rng.normal(size=900)
+    score = 55 + 6 * earlier + rng.normal(0, 5, 15)[room // 4] + rng.normal(0, 3, 60)[room] + rng.normal(0, 9, 900)
+    sets["classrooms"] = {
+        "N": 900, "schools": 15, "classes": 60, "school": room // 4 + 1, "room": room + 1,
+        "earlier": earlier, "score": score,
+    }  # fmt: skip
+    operations = np.ceil(rng.lognormal(5, 0.9, 35)).astype(int)
+    complications = rng.binomial(operations, 1 / (1 + np.exp(-rng.normal(-2.2, 0.5, 35))))
+    sets["hospitals"] = {"H": 35, "operations": operations, "complications": complications}
+    signal = np.convolve(rng.normal(0, 0.7, 200), 0.85 ** np.arange(50))[50:200]
+    sets["kalman"] = {"T": 150, "y": 3 + signal + rng.normal(0, 0.8, 150)}
+    week, asked = rng.integers(40, size=70), rng.integers(500, 1500, 70)
+    agreed = rng.binomial(asked, 1 / (1 + np.exp(0.2 - np.cumsum(rng.normal(0, 0.05, 40))[week])))
+    sets["polls"] = {"weeks": 40, "N": 70, "week": week + 1, "asked": asked, "agreed": agreed}
+    group = np.repeat([0, 1], [22, 18])
+    sets["two_groups"] = {"N": 40, "group": group + 1, "y": rng.normal(100 + 6 * group, 8 + 4 * group)}
+    sets["lifetimes"] = {"N": 25, "hours": 800 * rng.weibull(1.8, 25)}
+    return sets
+
+
+SETS = {"tuned": tuned, "unseen": unseen}
+
+
+def write_cases(kind: str, folder: Path) -> Path:
+    for name, data in SETS[kind]().items():
         (folder / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(Path(__file__).with_name("programs") / f"{name}.stan", folder / name / "model.stan")
+        shutil.copy(Path(__file__).with_name("programs") / kind / f"{name}.stan", folder / name / "model.stan")
         (folder / name / "data.json").write_text(json.dumps(data, default=lambda value: value.tolist()))
     return folder

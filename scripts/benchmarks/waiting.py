@@ -7,11 +7,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from cases import table
+from cases import cases_in, table
 from contenders import activated_environment
+from simulated import SETS, write_cases
 
 import stanchion as st
 from stanchion.core.run import Run
@@ -133,7 +135,26 @@ def wide_output(folder: Path) -> list[list[object]]:
     return rows
 
 
+def cross_checking(folder: Path) -> list[object]:
+    """The slowest of the simulated cases that have up to 10 parameters."""
+    times = {}
+    for case in (case for kind in SETS for case in cases_in(write_cases(kind, folder / kind))):
+        model = st.Model(case / "model.stan", "embedded")
+        if model.density(case / "data.json").dim <= 10:
+            times[case.name] = seconds(partial(st.crosscheck, model.sample(case / "data.json", seed=1), seed=1), 3)
+    slowest = max(times, key=times.get)
+    return [
+        f"Cross-check, slowest of {len(times)} small models (`{slowest}`)",
+        f"{times[slowest]:.3f}",
+        "",
+        "",
+        "",
+        "2 s",
+    ]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = [*starting(Path(folder)), summarising(), *wide_output(Path(folder))]
+        rows.append(cross_checking(Path(folder)))
     print(table(["Task", "Seconds", "Peer", "Peer, seconds", "Times as fast", "Target"], rows))
