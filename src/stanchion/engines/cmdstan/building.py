@@ -5,10 +5,12 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from stanchion.core.errors import ToolchainError
 from stanchion.core.monitor import TICK_SECONDS, Monitor
+from stanchion.core.parallel import cores
 from stanchion.engines.cmdstan.cache import builds_folder, private, scratch_folder, trim_builds
 from stanchion.engines.cmdstan.processes import run_one
 from stanchion.engines.cmdstan.toolchain import EXECUTABLE_SUFFIX, REMEDY, Toolchain
@@ -70,6 +72,8 @@ def build(source: Source, toolchain: Toolchain, folder: Path, monitor: Monitor) 
     (folder / "model.stan").write_text(source.text, encoding="utf-8")
     target = folder / f"model{EXECUTABLE_SUFFIX}"
     command = [toolchain.make(environment), "--silent", target.as_posix()]
+    if toolchain.is_ours and sys.platform == "linux":  # GCC can then generate the code on every core.
+        environment["CXXFLAGS_PROGRAM"] = f"-flto={cores()} --param=lto-min-partition=1000"
     outcome = run_one(command, monitor, cwd=toolchain.cmdstan, env=environment | {"TMPDIR": str(folder)})
     if re.search(r"(Syntax|Semantic) error", outcome.output):
         raise compile_error(source, outcome.output)
