@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from stanchion.python_samplers import gibbs, metropolis, quadrature
     from stanchion.samplers import integrate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Fit", "FitWarning", "MarkovChain", "Model", "StanchionError", "calibrate", "compare", "conjugate",
     "crosscheck", "fit_many", "gibbs", "integrate", "load", "metropolis", "pagerank", "quadrature",

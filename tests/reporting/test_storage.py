@@ -102,8 +102,8 @@ def test_files_that_are_not_fits(saved, fitted, tmp_path):
 
 def test_a_newer_format_is_refused(saved, tmp_path):
     with h5py.File(path := shutil.copy(saved, tmp_path), "r+") as file:
-        file.attrs["stanchion_format"] = 2
-    with pytest.raises(st.StanchionError, match=r"format 2.*Upgrade"):
+        file.attrs["stanchion_format"] = 3
+    with pytest.raises(st.StanchionError, match=r"format 3.*Upgrade"):
         st.load(path)
 
 

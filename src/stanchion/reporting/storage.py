@@ -34,7 +34,7 @@ from stanchion.program.source import Source
 from stanchion.program.supplied import Supplied
 from stanchion.reporting.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_ATTRIBUTE, OWN_GROUP, ARRAY = "stanchion_format", "stanchion", "$array"
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 PLAIN_HISTORY = ("search", "repairs", "non_centred", "unused_chain", "locations")
