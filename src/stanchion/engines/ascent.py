@@ -97,7 +97,8 @@ def _climb(
         if not (going := idle < PATIENCE).all():
             points[rows] = here
             rows, here, height, slope, left, right = (x[going] for x in (rows, here, height, slope, left, right))
-            scale, direction, length, idle, unscaled = (x[going] for x in (scale, direction, length, idle, unscaled))
+            scale, direction, length, idle = (x[going] for x in (scale, direction, length, idle))
+            unscaled = unscaled[going]
             if not rows.size:
                 break
     points[rows], heights[rows], slopes[rows] = here, height, slope

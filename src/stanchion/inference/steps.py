@@ -1,7 +1,7 @@
 """The step size of NUTS, from the curvature that it will meet and the acceptance that it has had."""
 
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,14 +50,15 @@ def probed_steps(density: StanDensity, points: Array, inverse_metric: Array, rng
     """
     root = np.linalg.cholesky(inverse_metric) if inverse_metric.ndim == 2 else np.sqrt(inverse_metric)
     times = np.matmul if root.ndim == 2 else np.multiply
-    gradients, directions, lengths = density.gradient(points)[1], rng.standard_normal(points.shape), []
+    gradients, directions = density.gradient(points)[1], rng.standard_normal(points.shape)
+    lengths: list[Any] = []
     with np.errstate(all="ignore"):
         for _ in range(POWER_ITERATIONS):
             directions /= np.linalg.norm(directions, axis=1, keepdims=True)
             nudged = density.gradient(points + NUDGE * times(directions, root.T))[1]
             directions = times(gradients - nudged, root) / NUDGE
             lengths.append(np.linalg.norm(directions, axis=1))
-        limits = np.log(2 / np.sqrt(lengths[-1]))
+        limits: Array = np.log(2 / np.sqrt(lengths[-1]))
     if (measured := np.isfinite(limits)).mean() < 0.9:
         return None
     stiff, middle = np.quantile(limits[measured], [0.16, 0.5])
