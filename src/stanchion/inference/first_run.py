@@ -126,7 +126,7 @@ def _scouted(sampler: Sampler, tuning: Tuning, places: Array) -> list[Peak]:
     for place in places:
         if not (np.abs(place - points.mean(axis=1)) < 4 * spread).all(axis=1).any():
             try:
-                scout = warm_apart(sampler.warmup, sampler.warmup.arrive_from(np.tile(place, (2, 1))), [tuning])
+                scout = warm_apart(sampler.warmup, sampler.warmup.arrive_from(np.tile(place, (2, 1))), tuning)
             except ComputationError:  # No chain can move there, so it holds no mass that could be drawn.
                 continue
             if trace := scout and scout.last:

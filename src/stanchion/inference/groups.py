@@ -36,10 +36,10 @@ def weighable(groups: list[Peak]) -> list[Peak]:
     return sorted((group for group in groups if group.log_density > lowest), key=lambda group: -group.log_mass)
 
 
-def warm_apart(warmup: Warmup, scouts: Tuning, others: Sequence[Tuning]) -> Tuning | None:
-    """Finish the warm-up of these chains, or give None if they first find their way to some others."""
+def warm_apart(warmup: Warmup, scouts: Tuning, warm: Tuning) -> Tuning | None:
+    """Finish the warm-up of these chains, or give None if they first find their way to the warm ones."""
     for _ in range(MOST_APPROACHES):
-        if any(_together(scouts, warm) for warm in others):
+        if _together(scouts, warm):
             return None
         scouts = warmup.arrive(scouts)
     return warmup.adapt(scouts)

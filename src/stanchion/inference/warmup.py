@@ -200,7 +200,7 @@ class Warmup:
         tried = thrifty(tuning.step_size * (1.1 if dim == 1 else 1.35), dim)
         tuning, trace = self._pilot(replace(tuning, step_size=tried), STEP_CHECK)
         acceptance = trace.statistic("acceptance_rate")[:, STEP_CHECK // 6 :]
-        if trace.statistic("diverging").any() or acceptance.mean(axis=1).min() < 0.3:
+        if tuning.divergences or acceptance.mean(axis=1).min() < 0.3:
             return None
         longest = step_for(tried, acceptance.mean(), GAUSSIAN_ACCEPTANCE)
         if dim > 1 and step_for(tried, acceptance.mean(), SHORTEST_PATH_ACCEPTANCE) > THRIFTY_STEPS[0]:

@@ -94,8 +94,7 @@ def non_centred(program: Program, effects: Iterable[str]) -> Program:
             continue
         own = program.variables[effect].statement
         others = [name for name in own.declared if name != effect]
-        type_tokens = own.tokens[: len(own.tokens) - (2 * len(own.declared) - 1)]
-        remainder = f"{' '.join(type_tokens)} {', '.join(others)};" if others else ""
+        remainder = f"{own.spelled_type} {', '.join(others)};" if others else ""
         needed = [program.variables[t] for t in hierarchy.location + hierarchy.scale if t in program.variables]
         after = max(own.span[1], *(variable.statement.span[1] for variable in needed))
         program = edited(program, [(own.span, remainder), ((after, after), f" {declaration}")])

@@ -74,6 +74,11 @@ class Statement:
     declared: dict[str, Expression] = field(default_factory=dict)
 
     @property
+    def spelled_type(self) -> str:
+        """The type as written, bounds included, in a declaration that has no initialisers."""
+        return " ".join(self.tokens[: len(self.tokens) - (2 * len(self.declared) - 1)])
+
+    @property
     def loop_variables(self) -> set[str]:
         return {name for control in self.controls if control.keyword == "for" for name in control.header[:1]}
 

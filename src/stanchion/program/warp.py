@@ -206,7 +206,7 @@ def _freeing(program: Program, effects: list[Parameter]) -> Iterable[tuple[tuple
         assert statement.type
         multiplier = statement.type.bounds.get("multiplier")
         free = f"vector<multiplier={spelled(multiplier)}>" if multiplier else "vector"
-        own = " ".join(statement.tokens[: len(statement.tokens) - (2 * len(statement.declared) - 1)])
+        own = statement.spelled_type
         parts = [f"{free}[{sizes[n]}] {PREFIX}u_{n};" if n in sizes else f"{own} {n};" for n in statement.declared]
         yield statement.span, " ".join(parts)
 

@@ -66,7 +66,7 @@ def _parse(rows: list[bytes]) -> Array:
     if b"n" in text:  # JSON cannot spell nan or inf; otherwise its parser is thrice as quick as numpy's.
         return np.loadtxt(rows, delimiter=",", ndmin=2)
     numbers = orjson.loads(b"[%b]" % text)
-    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)).reshape(len(rows), -1).copy()
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)).reshape(len(rows), -1)
 
 
 def adaptation(comments: list[bytes]) -> tuple[float, Array]:
