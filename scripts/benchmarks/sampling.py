@@ -13,8 +13,8 @@ from contenders import OURS, PEERS, Contender, built_by_cmdstanpy
 import stanchion as st
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.diagnostics.convergence import convergence
-from stanchion.program.program import PARAMETERS, read_program
-from stanchion.program.source import Source
+from stanchion.language.program import PARAMETERS, read_program
+from stanchion.language.source import Source
 
 SEEDS = (1, 2, 3)
 # Idle threads of the previous contender spin for a while, and would be charged to the next.

@@ -14,7 +14,7 @@ import pandas as pd
 from memory import peak_bytes
 
 import stanchion as st
-from stanchion.program.data import bind
+from stanchion.data.binding import bind
 
 PROGRAM = """
 data { int N; int J; array[N] int<lower=1, upper=J> group; vector[N] x; vector[N] y; }

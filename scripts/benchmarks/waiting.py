@@ -17,7 +17,7 @@ from simulated import SETS, write_cases
 
 import stanchion as st
 from stanchion.core.run import Run
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Record
 
 COIN = {"successes": 9, "trials": 10, "prior_alpha": 2, "prior_beta": 2}

@@ -17,7 +17,7 @@ from scipy import stats
 
 import stanchion as st
 from stanchion.calibration.uniformity import DRAWS, FALSE_ALARMS, uniformity
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 RUNS, ESS, FEW_PARAMETERS = 200, 1500, 10

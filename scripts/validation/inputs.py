@@ -9,8 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from program.comparisons import compare_engines, compare_reader_with_stanc, fuzz_reader  # noqa: E402
-from program.generated_programs import runnable_program  # noqa: E402
+from language.comparisons import compare_engines, compare_reader_with_stanc, fuzz_reader  # noqa: E402
+from language.generated_programs import runnable_program  # noqa: E402
 
 FIRST_SEED = 1000  # Past those that the tests use.
 

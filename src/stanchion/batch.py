@@ -15,10 +15,10 @@ import numpy as np
 from stanchion.core.errors import ComputationError, FitWarning, InputError, listing, unknown_name
 from stanchion.core.monitor import TICK_SECONDS, Monitor
 from stanchion.core.parallel import cores
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
 from stanchion.fit import Fit, quiet
-from stanchion.inference.request import Request
 from stanchion.model import Binding, Model
+from stanchion.nuts.request import Request
 
 type Outcome = Fit | Exception
 

@@ -87,7 +87,7 @@ def sample(
         include_path: A folder to search for included files. May be repeated.
         timeout: Stop after this many seconds.
     """
-    from stanchion.program.supplied import read_json
+    from stanchion.data.supplied import read_json
 
     _check_outputs([save, report], [Path(model), data, constants, coords, inits])
     if model.isidentifier() and not Path(model).is_file():
@@ -173,7 +173,7 @@ def clear_cache(*, toolchain: bool = False) -> int:
 
 
 def _constants(path: Path | None, assigned: dict[str, Any]) -> Any:
-    from stanchion.program.supplied import loaded
+    from stanchion.data.supplied import loaded
 
     constants = loaded(path)
     if assigned and not isinstance(constants, dict):

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
-from stanchion.inference.laplace import Approximation
-from stanchion.program.labels import Labels
-from stanchion.program.layout import assembled, owner
+from stanchion.data.labels import Labels
+from stanchion.data.layout import assembled, owner
 from stanchion.reporting.record import Names, select
+from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,17 +8,18 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from stanchion.core.errors import FitWarning, InputError, UnsupportedError, whole_number
+from stanchion.core.arguments import whole_number
+from stanchion.core.errors import FitWarning, InputError, UnsupportedError
 from stanchion.core.estimate import Estimate
 from stanchion.core.files import PathLike
 from stanchion.core.monitor import Monitor
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.draws import Draws, Prediction
-from stanchion.inference.expectation import expectation
-from stanchion.inference.job import Job
-from stanchion.inference.result import Result
+from stanchion.nuts.pipeline import Job
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Names, Record
+from stanchion.workflow.expectation import expectation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,7 +135,7 @@ class Fit(Draws):
 
     def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
         """Run generated quantities again, with `new_data` laid over the fit's data."""
-        from stanchion.inference.prediction import predict
+        from stanchion.workflow.prediction import predict
 
         seed = (self.seed + 1) % 2**32 if seed is None else settled_seed(seed)
         with Monitor(progress=None) as monitor:

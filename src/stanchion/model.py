@@ -5,24 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.density import Density
-from stanchion.core.errors import InputError, unknown_name, whole_number
+from stanchion.core.errors import InputError, unknown_name
 from stanchion.core.files import PathLike
 from stanchion.core.monitor import Monitor
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
+from stanchion.data.binding import bind
+from stanchion.data.inits import checked_inits
 from stanchion.draws import Laplace
 from stanchion.engines.protocol import ChainError
 from stanchion.engines.selection import choose_engine, compile_program, open_density
 from stanchion.fit import Fit, announced
-from stanchion.inference.job import Job
-from stanchion.inference.laplace import approximate
-from stanchion.inference.request import Request, checked_inits
-from stanchion.inference.starts import scales_of
-from stanchion.program.builtins import builtin_source
-from stanchion.program.data import bind
-from stanchion.program.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
-from stanchion.program.source import Source
+from stanchion.language.builtins import builtin_source
+from stanchion.language.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
+from stanchion.language.source import Source
+from stanchion.nuts.modes.starts import scales_of
+from stanchion.nuts.pipeline import Job
+from stanchion.nuts.request import Request
 from stanchion.reporting.record import Record
+from stanchion.workflow.laplace import approximate
 
 if TYPE_CHECKING:
     from stanchion.exact.quadrature import Quadrature

@@ -7,7 +7,7 @@ import numpy as np
 
 from stanchion.core.errors import InputError
 from stanchion.fit import Fit, announced
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Record
 from stanchion.samplers import Gibbs, PythonDensity, PythonMetropolis
 from stanchion.samplers.gibbs import Conditionals

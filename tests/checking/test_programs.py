@@ -12,8 +12,8 @@ import stanchion as st
 from stanchion.checking.densities import compare_densities
 from stanchion.checking.methods import Evidence
 from stanchion.core.errors import InputError
-from stanchion.inference.result import Result
-from stanchion.program.labels import Labels
+from stanchion.data.labels import Labels
+from stanchion.nuts.posterior import Result
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from engines.awkward import sample
-from program.comparisons import compare_engines
+from language.comparisons import compare_engines
 from support import COIN, COUNTY_MODEL, county_table, errors_off
 
 import stanchion as st

@@ -22,7 +22,7 @@ from stanchion.engines.cmdstan.toolchain import (
     our_prefix,
     require_toolchain,
 )
-from stanchion.program.source import Source
+from stanchion.language.source import Source
 
 PROGRAM = 'parameters { real x; }\nmodel {\n#include "prior (1).stan"\n}'
 BUILD = "import sys, stanchion; print(stanchion.Model(sys.argv[1], 'cmdstan').executable)"

@@ -10,12 +10,12 @@ from scipy import stats
 
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.monitor import Monitor
+from stanchion.data.binding import bind
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.exact.builtin import PROGRAMS, posterior_of
 from stanchion.exact.quadrature import quadrature
-from stanchion.program.data import bind
-from stanchion.program.program import read_program
-from stanchion.program.source import Source
+from stanchion.language.program import read_program
+from stanchion.language.source import Source
 
 pytestmark = pytest.mark.filterwarnings("error")
 ROOT = Path(__file__).parents[2]

@@ -16,9 +16,10 @@ from numpy.random import Generator
 from stanchion.batch import check_options, fit_quietly, run_all, seeds_from
 from stanchion.calibration.outcome import Calibration
 from stanchion.calibration.uniformity import DRAWS
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array, element_names
-from stanchion.core.errors import InputError, unknown_name, whole_number
-from stanchion.core.run import settled_seed
+from stanchion.core.errors import InputError, unknown_name
+from stanchion.core.streams import settled_seed
 from stanchion.model import Model
 from stanchion.samplers.layout import numbers
 

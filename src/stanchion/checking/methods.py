@@ -9,10 +9,10 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, StanchionError
+from stanchion.data.labels import Labels
 from stanchion.diagnostics.agreement import Law, Sample, Side
 from stanchion.diagnostics.columns import Columns
-from stanchion.inference.result import Result
-from stanchion.program.labels import Labels
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Record, select
 
 # These describe the posterior, and are no fault of a sampler whose chains have mixed.

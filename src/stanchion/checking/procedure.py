@@ -13,7 +13,7 @@ from stanchion.checking.references import EXACT, METROPOLIS, QUADRATURE, Referen
 from stanchion.core.errors import InputError, StanchionError, listing
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
 from stanchion.fit import Fit
 from stanchion.reporting.record import width
 from stanchion.samplers.layout import UNNAMED, Bounds

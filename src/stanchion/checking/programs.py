@@ -9,14 +9,14 @@ from stanchion.checking.methods import Evidence, UnavailableError, laws, sound
 from stanchion.checking.references import EXACT, HANDWRITTEN, METROPOLIS, QUADRATURE, References, Subject
 from stanchion.core.density import Density
 from stanchion.core.monitor import Monitor
+from stanchion.engines.cost import gradient_cost
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.selection import compile_program, open_density
-from stanchion.inference.job import Job
-from stanchion.inference.request import Request
-from stanchion.inference.starts import scales_of
-from stanchion.program.builtins import builtin_name
-from stanchion.program.cost import gradient_cost
-from stanchion.program.rewriting import density_only, transforms_only
+from stanchion.language.builtins import builtin_name
+from stanchion.language.rewriting import density_only, transforms_only
+from stanchion.nuts.modes.starts import scales_of
+from stanchion.nuts.pipeline import Job
+from stanchion.nuts.request import Request
 from stanchion.samplers.metropolis import MOST_DIMENSIONS
 from stanchion.samplers.python_density import Target
 

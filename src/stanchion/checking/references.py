@@ -16,7 +16,7 @@ from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.diagnosis import Context
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Record
 from stanchion.samplers import sample_reference
 from stanchion.samplers.meter import DeadlineError, Meter

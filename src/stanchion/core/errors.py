@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterable
-from numbers import Integral
 
 
 class StanchionError(Exception):
@@ -62,15 +61,3 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> UnknownNam
     known = list(known)
     hint = suggestion(name, known) or f" Known: {listing(known) or 'none'}."
     return UnknownNameError(f"There is no {kind} {name!r}.{hint}")
-
-
-def whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
-    """Return the argument `name` as an int, or refuse it."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, Integral) and not isinstance(value, bool):
-        number = int(value)
-        if number >= least and (most is None or number <= most):
-            return number
-    allowed = f"of at least {least}" if most is None else f"from {least} to {most:,}"
-    raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")

@@ -1,6 +1,5 @@
 """The record that every sampler returns."""
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import whole_number
-from stanchion.core.limits import LARGEST_SEED
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +64,3 @@ class Run:
             self.warmup_stats,
             unconstrained,
         )
-
-
-def settled_seed(seed: int | None) -> int:
-    """Check the user's seed, or draw one so that the run can still be repeated."""
-    return secrets.randbelow(LARGEST_SEED + 1) if seed is None else whole_number("seed", seed, 0, LARGEST_SEED)

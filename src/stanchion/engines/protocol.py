@@ -10,11 +10,10 @@ from stanchion.core.arrays import Array
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError
 from stanchion.core.run import Run
+from stanchion.data.binding import Data
+from stanchion.data.layout import Layout
 from stanchion.engines.ascent import Known
-from stanchion.program.data import Data
-from stanchion.program.layout import Layout
-from stanchion.program.program import PARAMETERS, Program
-from stanchion.program.warp import Warp
+from stanchion.language.program import PARAMETERS, Program
 
 # Stan's seven sampler columns in Stan's order, under ArviZ's names.
 STATISTICS = {
@@ -51,7 +50,7 @@ class Plan:
     step_size: Array | None = None
     adapt: bool = True
     keep_unconstrained: bool = False
-    warp: Warp | None = None
+    warp: Any = None
 
     @property
     def adapts(self) -> bool:

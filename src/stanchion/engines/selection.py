@@ -5,13 +5,14 @@ from contextlib import closing, contextmanager
 
 from stanchion.core.errors import unknown_name
 from stanchion.core.monitor import Monitor
+from stanchion.data.binding import Data
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
-from stanchion.engines.embedded.loading import check_syntax, check_unevaluated_sizes
+from stanchion.engines.embedded.loading import check_syntax
+from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.protocol import Engine
-from stanchion.program.data import Data
-from stanchion.program.program import Program
-from stanchion.program.rewriting import density_only
+from stanchion.language.program import Program
+from stanchion.language.rewriting import density_only
 
 ENGINES = ("auto", "cmdstan", "embedded")
 

@@ -9,9 +9,9 @@ import warnings
 import numpy as np
 from scipy import optimize, special
 
+from stanchion.core.arguments import number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
-from stanchion.exact.arguments import number
 from stanchion.exact.distributions import Marginal, MixtureDistribution
 
 type Interval = tuple[float, float]

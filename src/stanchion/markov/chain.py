@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import ComputationError, InputError, LimitError, listing, whole_number
+from stanchion.core.errors import ComputationError, InputError, LimitError, listing
 from stanchion.core.limits import STORED_VALUES, memory_bytes
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
 from stanchion.markov import dynamics, hastings, passage, simulation, spectrum
 from stanchion.markov import states as named
 from stanchion.markov.classes import ChainStructure

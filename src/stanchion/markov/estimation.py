@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, LimitError, listing, whole_number
-from stanchion.core.run import settled_seed
+from stanchion.core.errors import InputError, LimitError, listing
+from stanchion.core.streams import settled_seed
 from stanchion.markov.chain import MarkovChain
 from stanchion.markov.inputs import labelled_matrix
 from stanchion.markov.matrices import (

@@ -12,8 +12,9 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, LimitError, whole_number
+from stanchion.core.errors import InputError, LimitError
 from stanchion.core.figures import COLOURS, literal, new_figure
 from stanchion.markov import dynamics
 from stanchion.markov.states import codes, distribution, is_state, name_at

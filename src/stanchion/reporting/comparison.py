@@ -1,6 +1,5 @@
 """Leave-one-out cross-validation and model comparison, by ArviZ, with the guard that it lacks."""
 
-import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -9,12 +8,9 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, unknown_name
-from stanchion.program.program import GENERATED, TRANSFORMED_DATA
-from stanchion.program.syntax import bracketed, split
+from stanchion.language.rescaling import rescaling
 from stanchion.reporting.record import Record
 from stanchion.reporting.tree import to_tree
-
-RESCALING = re.compile(r"\b(?:log(?:2|10|1p|1m|it)?|exp|sqrt|cbrt|square|pow|inv|sd)(?= \()|[*/^](?: [\d.]+)?")
 
 
 def _log_likelihood(record: Record, name: str | None) -> str:
@@ -50,27 +46,6 @@ def _observations(record: Record, count: int) -> dict[str, Array]:
     return pointwise or observed
 
 
-def _rescaling(record: Record, name: str) -> set[str] | None:
-    """The functions and factors that make the scored values from the data. They change a density's units.
-
-    None unless the log likelihood is a bare density, since anything more may be the change of variables.
-    """
-    assert record.job
-    program = record.job.program
-    terms = [split(s.tokens, "=")[-1] for s in program.statements if name in program.assigned(s) and "=" in s.tokens]
-    if (
-        len(terms) != 1
-        or not terms[0][0].endswith("_lpdf")
-        or len(inside := bracketed(terms[0], 1)) != len(terms[0]) - 3
-    ):
-        return None
-    scored = split(inside, "|")[0]
-    origins = program.ancestors(program.mentioned(GENERATED, scored))
-    steps = [s.tokens for s in program.statements if s.block == TRANSFORMED_DATA and program.assigned(s) & origins]
-    text = " ".join(map(" ".join, [scored, *(split(step, "=")[-1] for step in steps if "=" in step)]))
-    return set(RESCALING.findall(re.sub(r"\[[^][]*]", "", text)))
-
-
 def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
     from arviz_stats.loo import compare as rank
 
@@ -83,7 +58,8 @@ def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
         except InputError as error:
             raise InputError(f"{name!r} cannot be compared. {error}") from None
     counts = {name: record.result.run.draws[scored[name]][0, 0].size for name, record in records.items()}
-    scales = {name: found for name in records if (found := _rescaling(records[name], scored[name])) is not None}
+    programs = {name: record.job.program for name, record in records.items() if record.job}
+    scales = {name: found for name in records if (found := rescaling(programs[name], scored[name])) is not None}
     for (one, steps), (other, other_steps) in pairwise(scales.items()):
         if steps != other_steps:
             raise InputError(

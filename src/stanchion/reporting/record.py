@@ -11,11 +11,11 @@ import numpy as np
 
 from stanchion.core.arrays import Array, element_names
 from stanchion.core.errors import InputError, unknown_name
-from stanchion.inference.job import Job
-from stanchion.inference.result import Result
-from stanchion.program.labels import Labels
-from stanchion.program.layout import owner
-from stanchion.program.roles import Roles, roles_of
+from stanchion.data.labels import Labels
+from stanchion.data.layout import owner
+from stanchion.language.roles import Roles, roles_of
+from stanchion.nuts.pipeline import Job
+from stanchion.nuts.posterior import Result
 
 LIBRARIES = ("stanchion", "stanli", "cmdstanpy", "numpy", "scipy", "pandas", "xarray", "arviz")
 

@@ -19,19 +19,19 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, StanchionError
 from stanchion.core.files import PathLike, replacing
 from stanchion.core.run import Run
+from stanchion.data.binding import Data, checked_values
+from stanchion.data.factors import Factor
+from stanchion.data.labels import Labels
+from stanchion.data.supplied import Supplied
 from stanchion.diagnostics.diagnosis import Context
 from stanchion.diagnostics.findings import Diagnosis, Finding
-from stanchion.inference.context import context_of
-from stanchion.inference.job import Job
-from stanchion.inference.modes import Mode
-from stanchion.inference.peaks import Peak
-from stanchion.inference.result import Result
-from stanchion.program.coding import Factor
-from stanchion.program.data import Data, checked_values
-from stanchion.program.labels import Labels
-from stanchion.program.program import read_program
-from stanchion.program.source import Source
-from stanchion.program.supplied import Supplied
+from stanchion.language.program import read_program
+from stanchion.language.source import Source
+from stanchion.nuts.diagnosis import context_of
+from stanchion.nuts.modes.peaks import Peak
+from stanchion.nuts.modes.weights import Mode
+from stanchion.nuts.pipeline import Job
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Record
 
 FORMAT_VERSION = 2

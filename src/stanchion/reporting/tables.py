@@ -10,10 +10,10 @@ import pandas as pd
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
+from stanchion.data.labels import Labels
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.mixtures import weight_errors
-from stanchion.inference.result import Result
-from stanchion.program.labels import Labels
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.record import Names, Record
 from stanchion.reporting.smoothing import pieces
 

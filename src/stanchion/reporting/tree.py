@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from stanchion.core.arrays import Array
-from stanchion.program.labels import Labels
-from stanchion.program.layout import owner
+from stanchion.data.labels import Labels
+from stanchion.data.layout import owner
 from stanchion.reporting.record import Record
 
 SAMPLE_DIMS = ("chain", "draw")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.random import Generator
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import whole_number
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.run import Run
 from stanchion.samplers.kernels import Kernel, State

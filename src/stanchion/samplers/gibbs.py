@@ -13,7 +13,8 @@ from numpy.random import Generator
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
-from stanchion.core.run import Run, settled_seed
+from stanchion.core.run import Run
+from stanchion.core.streams import settled_seed
 from stanchion.samplers.blocks import Block, ContinuousBlock, DiscreteBlock
 from stanchion.samplers.driver import Plan, Trace, drive, resume
 from stanchion.samplers.kernels import Kernel, State

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, whole_number
+from stanchion.core.errors import InputError
 from stanchion.core.estimate import Estimate
-from stanchion.core.run import settled_seed
+from stanchion.core.streams import settled_seed
 from stanchion.samplers.layout import numbers
 
 MOST_DRAWS = 10_000_000_000

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.density import Density
-from stanchion.core.errors import ComputationError, InputError, LimitError, whole_number
-from stanchion.core.run import Run, settled_seed
+from stanchion.core.errors import ComputationError, InputError, LimitError
+from stanchion.core.run import Run
+from stanchion.core.streams import settled_seed
 from stanchion.samplers.adaptive import FIXED_MIXES, Adaptive
 from stanchion.samplers.climbing import Peak, measure
 from stanchion.samplers.driver import Plan, drive, resume

@@ -14,8 +14,8 @@ from stanchion.core.parallel import cores
 from stanchion.engines.cmdstan.cache import builds_folder, private, scratch_folder, trim_builds
 from stanchion.engines.cmdstan.processes import run_one
 from stanchion.engines.cmdstan.toolchain import EXECUTABLE_SUFFIX, REMEDY, Toolchain
-from stanchion.program.messages import compile_error
-from stanchion.program.source import Source
+from stanchion.language.messages import compile_error
+from stanchion.language.source import Source
 
 
 def _entry(source: Source, toolchain: Toolchain) -> Path:

@@ -10,14 +10,14 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
 from stanchion.core.parallel import cores
+from stanchion.data.values import stan_json
 from stanchion.engines.ascent import Known, ascend
 from stanchion.engines.cmdstan import output
 from stanchion.engines.cmdstan.executable import Executable
 from stanchion.engines.cmdstan.sampling import sample, without_empty
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.protocol import Plan, Trace
-from stanchion.program.rewriting import transforms_only
-from stanchion.program.values import stan_json
+from stanchion.language.rewriting import transforms_only
 
 POINTS_PER_PROCESS = 50
 

@@ -9,6 +9,8 @@ from stanchion.core.errors import InputError, UnsupportedError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
+from stanchion.data.binding import Data
+from stanchion.data.layout import Layout
 from stanchion.engines.cmdstan.density import CmdStanDensity, initial_values
 from stanchion.engines.cmdstan.executable import Executable
 from stanchion.engines.cmdstan.generation import generate
@@ -16,11 +18,9 @@ from stanchion.engines.cmdstan.sampling import sample
 from stanchion.engines.cmdstan.toolchain import require_toolchain
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.protocol import ChainError, Plan, as_run
-from stanchion.program.data import Data
-from stanchion.program.layout import Layout
-from stanchion.program.loops import longest_loop
-from stanchion.program.program import PARAMETERS, Program
-from stanchion.program.rewriting import COPY_PREFIX, copying_transformed, density_only, without_empty_draws
+from stanchion.language.loops import longest_loop
+from stanchion.language.program import PARAMETERS, Program
+from stanchion.language.rewriting import COPY_PREFIX, copying_transformed, density_only, without_empty_draws
 
 # Past these, stanli may load or differentiate far more slowly than CmdStan would.
 LONGEST_EMBEDDED_LOOP = 100_000

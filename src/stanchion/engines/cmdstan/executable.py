@@ -9,14 +9,14 @@ from pathlib import Path
 
 from stanchion.core.errors import ComputationError, InputError, StanchionError, ToolchainError
 from stanchion.core.monitor import Monitor
+from stanchion.data.binding import Data
 from stanchion.engines.cmdstan.building import executable
 from stanchion.engines.cmdstan.cache import scratch_folder
 from stanchion.engines.cmdstan.processes import NOT_STARTED, Outcome, run_all
 from stanchion.engines.cmdstan.toolchain import Toolchain
 from stanchion.engines.protocol import KilledError
-from stanchion.program.data import Data
-from stanchion.program.messages import located, start_failure
-from stanchion.program.program import Program
+from stanchion.language.messages import located, start_failure
+from stanchion.language.program import Program
 
 FULL_PRECISION = 17
 LAST_SETTING = "num_threads"  # CmdStan first echoes its settings.

@@ -6,11 +6,11 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.limits import require_room_for_draws
+from stanchion.data.layout import Layout, column_names
+from stanchion.data.values import stan_json
 from stanchion.engines.cmdstan import output
 from stanchion.engines.cmdstan.executable import Executable
-from stanchion.program.layout import Layout, column_names
-from stanchion.program.program import GENERATED, PARAMETERS, TRANSFORMED_DATA
-from stanchion.program.values import stan_json
+from stanchion.language.program import GENERATED, PARAMETERS
 
 
 def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
@@ -18,7 +18,7 @@ def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dic
     program, constants = run.program, run.program.constants(run.data.values)
     count = len(next(iter(parameters.values())))
     order = np.arange(count)
-    if any(t.endswith("_rng") for s in program.statements if s.block == TRANSFORMED_DATA for t in s.tokens):
+    if program.has_random_data:
         # One seed serves transformed data too, which must not be redrawn. So `seed` deals out the random numbers.
         order, seed = np.random.default_rng(seed).permutation(count), run.seed
     columns = column_names(program, parameters)

@@ -20,7 +20,7 @@ from stanchion.engines.cmdstan.toolchain import (
     find_toolchain,
     our_prefix,
 )
-from stanchion.program.source import Source
+from stanchion.language.source import Source
 
 PACKAGES = ["cmdstan=2.39", "make", *([] if os.name == "nt" else ["cxx-compiler"])]
 TRIAL_PROGRAM = "parameters { real x; } model { x ~ std_normal(); }"

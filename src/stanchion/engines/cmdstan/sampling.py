@@ -10,11 +10,11 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.limits import require_room_for_draws
+from stanchion.data.values import stan_json
 from stanchion.engines.cmdstan import output
 from stanchion.engines.cmdstan.executable import FULL_PRECISION, Executable
 from stanchion.engines.cmdstan.processes import Outcome
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
-from stanchion.program.values import stan_json
 
 ITERATION = re.compile(r"Iteration:\s*(\d+)")
 NO_STEP_SIZE = "Exception initializing step size"  # CmdStan then gives up, with the status of success.

@@ -14,17 +14,17 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
+from stanchion.data.binding import Data
+from stanchion.data.layout import Layout
+from stanchion.data.values import stan_json
 from stanchion.engines.ascent import Known, ascend
 from stanchion.engines.embedded.loading import load
 from stanchion.engines.embedded.native import Handle, NativeError
 from stanchion.engines.embedded.refusals import explained
 from stanchion.engines.embedded.tape import has_tape
 from stanchion.engines.protocol import Plan, Trace
-from stanchion.program.data import Data
-from stanchion.program.layout import Layout
-from stanchion.program.messages import start_failure
-from stanchion.program.program import PARAMETERS, Program
-from stanchion.program.values import stan_json
+from stanchion.language.messages import start_failure
+from stanchion.language.program import PARAMETERS, Program
 
 START_ATTEMPTS = 100
 # Below these, a second thread costs more than it saves. They decide who computes a value, never the value.

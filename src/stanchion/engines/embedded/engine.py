@@ -10,17 +10,17 @@ from stanchion.core.errors import InputError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
+from stanchion.data.binding import Data
+from stanchion.data.layout import Layout
 from stanchion.engines.embedded.bridge import rows_with_reasons
 from stanchion.engines.embedded.density import EmbeddedDensity
-from stanchion.engines.embedded.loading import check_unevaluated_sizes
 from stanchion.engines.embedded.native import VERSION, Handle, translate
 from stanchion.engines.embedded.refusals import explained, refusal
+from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.embedded.tape import has_tape, route_prints
 from stanchion.engines.protocol import Plan, as_run
-from stanchion.program.data import Data
-from stanchion.program.layout import Layout
-from stanchion.program.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program
-from stanchion.program.rewriting import density_only, silenced
+from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program
+from stanchion.language.rewriting import density_only, silenced
 
 
 class EmbeddedEngine:

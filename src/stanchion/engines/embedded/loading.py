@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.core.errors import InputError
 from stanchion.core.monitor import Monitor
+from stanchion.data.binding import Data
 from stanchion.engines.embedded.native import Handle, NativeError, translate
 from stanchion.engines.embedded.refusals import explained, refusal
-from stanchion.program.data import Data
-from stanchion.program.loops import longest_loop
-from stanchion.program.messages import compile_error
-from stanchion.program.program import DATA, Program
-from stanchion.program.rewriting import density_only, silenced
-from stanchion.program.syntax import Expression, Type, spelled
-from stanchion.program.values import stan_json
+from stanchion.language.loops import longest_loop
+from stanchion.language.messages import compile_error
+from stanchion.language.program import Program
+from stanchion.language.rewriting import density_only
 
 # stanli unrolls loops as it loads, at up to 20 µs and 3 kB an iteration.
 LONGEST_LOOP = 500_000
@@ -100,43 +97,3 @@ def _refuse_quadratic_gradient(program: Program, data: Data, constants: Mapping[
             f"the loop at {program.source.place(loop.line)} branches on a parameter, which makes its time grow "
             f"with the square of the {loop.iterations:,} iterations",
         )
-
-
-def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
-    """Ask Stan for each size that binding could not work out: stanli itself only counts elements."""
-    earlier: dict[str, Any] = {}
-    for name in program.names(DATA):
-        variable = program.variables[name]
-        if variable.type.kind == "tuple" or variable.type.is_complex:
-            raise refusal(program, f"it lacks {'complex numbers' if variable.type.is_complex else 'tuples'}")
-        if None in program.shape(name, earlier):
-            declarations = " ".join(_loose_declaration(n, program.variables[n].type, v) for n, v in earlier.items())
-            wanted = _sizes_from_stan(program, declarations, earlier, variable.type.sizes, seed)
-            given = data.values[name].shape
-            if given != wanted and (0 not in given or 0 not in wanted):
-                sizes = ", ".join(map(spelled, variable.type.sizes))
-                raise InputError(f"{name} has shape {given}, but is declared as [{sizes}], which is {wanted}.")
-        earlier[name] = data.values[name]
-
-
-def _loose_declaration(name: str, declared: Type, value: Any) -> str:
-    """The same variable without constraints, at the shape it is known to have."""
-    outer, inner = value.shape[: declared.array_rank], value.shape[declared.array_rank :]
-    kind = declared.kind if not inner or declared.kind == "row_vector" else ("vector", "matrix")[len(inner) - 1]
-    return f"{f'array{list(outer)} ' if outer else ''}{kind}{list(inner) or ''} {name};"
-
-
-def _sizes_from_stan(
-    program: Program, declarations: str, values: Mapping[str, Any], sizes: tuple[Expression, ...], seed: int
-) -> tuple[int, ...]:
-    outputs = " ".join(f"int stanchion_size_{axis} = {' '.join(size)};" for axis, size in enumerate(sizes))
-    text = (
-        f"{silenced(program).block_text('functions')}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
-    )
-    try:
-        handle = Handle(text, stan_json(values), seed, fast_math=False)
-    except NativeError as error:
-        raise explained(program, error) from None
-    if len(handle.columns()) != len(sizes) or np.isnan(row := handle.rows(np.empty((1, 0)), len(sizes))[0]).any():
-        raise refusal(program, f"it cannot work out the size [{', '.join(map(spelled, sizes))}]")
-    return tuple(map(int, row))

@@ -3,7 +3,7 @@
 import re
 
 from stanchion.core.errors import InputError, StanchionError, UnsupportedError
-from stanchion.program.program import Program
+from stanchion.language.program import Program
 
 FEATURES = {
     "Tuple": "tuples", "Complex": "complex numbers", "JacobianPE": "`jacobian +=`",

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from stanchion.core.arguments import numbers
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
-from stanchion.exact.arguments import numbers
 from stanchion.exact.conjugate.family import Family, JointFamily
 from stanchion.exact.distributions import MixtureDistribution
 from stanchion.exact.intervals import highest_point

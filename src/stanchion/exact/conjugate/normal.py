@@ -10,8 +10,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from stanchion.core.errors import InputError, whole_number
-from stanchion.exact.arguments import number, numbers
+from stanchion.core.arguments import number, numbers, whole_number
+from stanchion.core.errors import InputError
 from stanchion.exact.conjugate.family import Family, require_data
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from stanchion.core.arguments import matched, number, numbers
 from stanchion.core.errors import ComputationError
-from stanchion.exact.arguments import matched, number, numbers
 from stanchion.exact.conjugate.family import Family, log_multichoose, require_data
 
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, special, stats
 
+from stanchion.core.arguments import matched, number, numbers, whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import ComputationError, InputError, whole_number
-from stanchion.exact.arguments import matched, number, numbers
+from stanchion.core.errors import ComputationError, InputError
 from stanchion.exact.conjugate.family import JointFamily, plain, require_data
 from stanchion.exact.distributions import sd_distribution
 

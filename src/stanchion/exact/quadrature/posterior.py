@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stanchion.core.arguments import numbers, whole_number
 from stanchion.core.arrays import Array, element_names
 from stanchion.core.density import Density
-from stanchion.core.errors import ComputationError, InputError, unknown_name, whole_number
-from stanchion.exact.arguments import numbers
+from stanchion.core.errors import ComputationError, InputError, unknown_name
 from stanchion.exact.quadrature.domain import Budget, axes_of, columns, fence_of, out_of_range
 from stanchion.exact.quadrature.marginal import QuadratureMarginal
 from stanchion.exact.quadrature.modes import Modes, find_modes

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, whole_number
+from stanchion.core.errors import InputError
 from stanchion.reporting.plots import chains
 from stanchion.reporting.plots.distributions import Scale, draw_distribution, missing_share, nothing_to_draw
 from stanchion.reporting.plots.elements import Element, choose, known_answers, marginals

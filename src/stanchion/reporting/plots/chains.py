@@ -12,7 +12,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.core.run import Run
 from stanchion.diagnostics.convergence import ess_mean
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.elements import Element

@@ -11,7 +11,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError
 from stanchion.core.run import Run
-from stanchion.program.builtins import builtin_name
+from stanchion.language.builtins import builtin_name
 from stanchion.reporting.record import Names, Record, width
 
 SMALL_VARIABLE = 4

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.figures import COLOURS, new_figure
-from stanchion.inference.result import Result
+from stanchion.nuts.posterior import Result
 from stanchion.reporting.plots.elements import Element
 from stanchion.reporting.plots.layout import GREY, label, tidy
 from stanchion.reporting.tables import intervals

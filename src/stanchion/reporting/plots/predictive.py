@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, UnsupportedError, listing, unknown_name
 from stanchion.core.figures import COLOURS
-from stanchion.program.program import Program
-from stanchion.program.syntax import spelled
+from stanchion.language.messages import how_to_replicate
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.layout import GREY, Style, by_arviz, finish, grid, title
 from stanchion.reporting.record import Record
@@ -36,20 +35,13 @@ REPLICATED: Style = {"color": COLOURS[4], "label": "replicated"}
 OBSERVED: Style = {"color": "#000000", "linewidth": 2, "label": "observed"}
 
 
-def _how_to_replicate(program: Program) -> str:
-    for left, distribution, arguments, _ in program.distributed:
-        if len(left) == 1 and left[0] in program.observed:
-            return f", such as {left[0]}_rep = {distribution}_rng({', '.join(map(spelled, arguments))})"
-    return ", named like y_rep for the data y"
-
-
 def _paired(record: Record, name: str | None, observed: Any) -> tuple[str, Array, Array]:
     """The data's name, the replicates as (draw, *shape), and the data."""
     draws = record.result.run.draws
     pairs = {replicate: data for replicate, data in record.roles.replicates.items() if replicate in draws}
     if name is None and not pairs:
         record.require_kept(record.roles.replicates)
-        hint = _how_to_replicate(record.job.program) if record.job else ""
+        hint = how_to_replicate(record.job.program) if record.job else ""
         raise UnsupportedError(
             f"A predictive check needs replicated data in generated quantities{hint}. "
             'If the fit has them under another name, give it, as in predictive_check("simulated", observed=y).'

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stanchion.inference.request import Request
-from stanchion.program.builtins import builtin_name
+from stanchion.language.builtins import builtin_name
+from stanchion.nuts.request import Request
 from stanchion.reporting.record import Record
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""A user's data bound to a program: converted, labelled and checked."""

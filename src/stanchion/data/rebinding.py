@@ -1,0 +1,184 @@
+"""New data laid over a fit's data, for prediction."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stanchion.core.errors import InputError, suggestion, unknown_name
+from stanchion.data.binding import Data, checked_values, convert, require_all
+from stanchion.data.factors import Factor, factor_along, factor_counted_by
+from stanchion.data.labels import Labels, name_dimensions
+from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
+from stanchion.data.supplied import Supplied, gather, is_pandas
+from stanchion.data.values import stan_json
+from stanchion.language.expressions import evaluate
+from stanchion.language.indexing import counted_size, indexed_axes
+from stanchion.language.program import DATA, PARAMETERS, Program
+from stanchion.language.syntax import SQUARE_KINDS, spelled
+
+
+class Rebound(NamedTuple):
+    """`changed` names the data that differ from the fit's. Those in `unknown` only hold stand-ins."""
+
+    data: Data
+    changed: set[str]
+    unknown: list[str]
+
+
+def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> Rebound:
+    supplied = gather(program, new_data, constants)
+    _refuse_strays(program, supplied, new_data is not None)
+    for name in supplied.columns.intersection(program.observed):
+        if is_pandas(column := supplied.values[name], "Series") and len(column) and column.isna().all():
+            del supplied.values[name]  # An outcome that is yet to be seen.
+            supplied.columns.remove(name)
+    given, rows = set(supplied.values), row_sizes(program, supplied.values)
+    new_rows = {size for size in rows if size in given or any(size in _sizes(program, c) for c in supplied.columns)}
+    factors = _lasting_factors(program, old, given, new_rows, rows)
+    convert(program, supplied, factors, old.values)
+    _settle_sizes(program, old, supplied, factors)
+    unknown = _carry_over(program, old, supplied, rows, new_rows)
+    require_all(program, supplied)
+    values = checked_values(program, supplied, allow_nan=any(np.isnan(x).any() for x in old.arrays.values()))
+    changed = {name for name in values if name in unknown or not _same(values[name], old.values[name])}
+    return Rebound(Data(values, _labels(program, old, values, factors, rows, changed), factors), changed, unknown)
+
+
+def _sizes(program: Program, name: str) -> list[str]:
+    return [spelled(size) for size in program.variables[name].type.sizes]
+
+
+def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
+    """The sizes that count the rows of these variables: those that neither parameters nor groups have too."""
+    counters = [name for name in program.names(DATA) if name in program.fitted and counted_size(program, name)]
+    groups = {
+        counted_size(program, name) for name in counters if counted_size(program, name) not in _sizes(program, name)
+    }
+    others = groups.union(*(_sizes(program, name) for name in program.names(PARAMETERS)))
+    return {size for name in names for size in [s for s in _sizes(program, name) if s not in others][:1]}
+
+
+def _refuse_strays(program: Program, supplied: Supplied, expects_values: bool) -> None:
+    """A misspelt name would leave the fit's own values in place. A fit's whole data may come back, extras and all."""
+    declared = program.names(DATA)
+    left = [name for name in declared if name not in supplied.values]
+    for key in supplied.spare_keys:
+        if suggestion(key, left) or any(_sizes(program, name) and name not in program.observed for name in left):
+            raise unknown_name("data variable", key, declared)
+    if expects_values and not supplied.values and (supplied.spare_keys or supplied.spare_headers):
+        raise unknown_name("data variable", (supplied.spare_keys + supplied.spare_headers)[0], declared)
+
+
+def _lasting_factors(
+    program: Program, old: Data, given: set[str], new_rows: set[str], rows: set[str]
+) -> dict[str, Factor]:
+    """The fit's labels, less those of rows that are replaced and of groups that only prediction knows."""
+    ended: list[Factor | None] = []
+    for name in given:
+        for axis, size in enumerate(_sizes(program, name)):
+            staying = [n for n in program.names(DATA) if size in _sizes(program, n) and n not in given]
+            if size in new_rows or (size in rows and set(staying) <= set(program.observed)):
+                factor = factor_along(program, old.factors, name, axis)
+                ended.append(factor if factor and not factor.coded else None)
+        if (factor := factor_counted_by(program, old.factors, name)) and given.issuperset(factor.coded):
+            size = counted_size(program, name) or ""
+            related = {*factor.coded, size, *(other for other, _ in indexed_axes(program, name))}
+            staying = [n for n in program.names(DATA) if size in _sizes(program, n) and n not in given]
+            if program.fitted.isdisjoint(related) and size.isidentifier() and not staying:
+                ended.append(factor)
+    return {key: copy.deepcopy(f) for key, f in old.factors.items() if not any(f is other for other in ended)}
+
+
+def _settle_sizes(program: Program, old: Data, supplied: Supplied, factors: Mapping[str, Factor]) -> None:
+    """Numbers that the new values do not imply are the fit's. So are its group counts, which new rows may not reach."""
+    scalars = [name for name in program.names(DATA) if not _sizes(program, name)]
+    solve_sizes(program, supplied, factors)
+    of_parameters = program.ancestors(program.names(PARAMETERS))
+    supplied.values = {name: old.values[name] for name in scalars if name in of_parameters} | supplied.values
+    solve_sizes(program, supplied, factors)
+    count_groups(program, supplied, [c for c in supplied.columns if counted_size(program, c) not in program.fitted])
+    sizes = {token for declared in program.types.values() for size in declared.sizes for token in size}
+    settled = [name for name in scalars if name in sizes or name not in program.observed]
+    supplied.values = {name: old.values[name] for name in settled} | supplied.values
+
+
+def _carry_over(program: Program, old: Data, supplied: Supplied, rows: set[str], new_rows: set[str]) -> list[str]:
+    """Keep the fit's values where they still apply. Return the names of the rest, which get stand-ins."""
+    edited = [name for name, value in supplied.values.items() if not _same(value, old.values[name])]
+    edited_rows = {size for name in edited for size in _sizes(program, name) if size in rows}
+    fill_empty(program, supplied)
+    unknown = []
+    for name in (name for name in program.names(DATA) if name not in supplied.values):
+        value, shape = old.values[name], program.shape(name, supplied.values)
+        resized = any(now not in (None, was) for now, was in zip(shape, _shape(value), strict=False))
+        # The fit's outcomes belong to the fit's predictors, even if the rows are the same.
+        stale = not (new_rows | edited_rows if name in program.observed else new_rows).isdisjoint(_sizes(program, name))
+        bounds = {token for bound in program.types[name].bounds.values() for token in bound}
+        if resized or stale or (name in program.observed and not bounds.isdisjoint(edited)):
+            value = _stand_in(program, name, value, supplied.values)
+            unknown.append(name)
+        supplied.values[name] = value
+    return unknown
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return value.shape if isinstance(value, np.ndarray) else (len(value),)
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return np.array_equal(one, other, equal_nan=True)
+    return isinstance(one, dict | list) and stan_json({"": one}) == stan_json({"": other})
+
+
+def _stand_in(program: Program, name: str, old: Any, known: Mapping[str, Any]) -> Any:
+    """Values that Stan will accept for data that were not given. Nothing computed from them is returned."""
+    declared, sizes = program.variables[name].type, program.shape(name, known)
+    shape = tuple(was if now is None else now for now, was in zip(sizes, _shape(old), strict=False))
+    if isinstance(old, list):
+        return [old[row % len(old)] for row in range(shape[0] if old else 0)]
+    if declared.kind in SQUARE_KINDS:
+        return np.broadcast_to(np.eye(shape[-2], shape[-1]), shape)
+    if declared.kind.endswith("ordered") and shape[-1] != old.shape[-1]:
+        return np.broadcast_to(np.arange(1.0, shape[-1] + 1), shape)
+    values = np.resize(old, shape) if old.size else np.ones(shape, old.dtype)
+    bounds = [
+        evaluate(declared.bounds[side], known) if side in declared.bounds else None for side in ("lower", "upper")
+    ]
+    return values if all(bound is None for bound in bounds) else np.clip(values, *bounds)
+
+
+def _labels(
+    program: Program,
+    old: Data,
+    values: Mapping[str, Any],
+    factors: Mapping[str, Factor],
+    rows: set[str],
+    changed: set[str],
+) -> Labels:
+    """The fit's own names and labels, except along sizes whose labels or lengths are new."""
+    before, after = program.constants(old.values), program.constants(values)
+    fresh = name_dimensions(program, after, factors, {}, {})
+    dims, coords = {}, dict(fresh.coords)
+    for name, names in old.labels.dims.items():
+        dims[name] = list(fresh.dims[name])
+        lengths = zip(program.shape(name, before), program.shape(name, after), strict=True)
+        for axis, (dim, size, (was, now)) in enumerate(zip(names, _sizes(program, name), lengths, strict=True)):
+            earlier, later = (factor_along(program, f, name, axis) for f in (old.factors, factors))
+            other_rows = size in rows and not later and any(size in _sizes(program, other) for other in changed)
+            if was == now and (earlier and earlier.labels) == (later and later.labels) and not other_rows:
+                dims[name][axis] = dim
+                coords |= {dim: old.labels.coords[dim]} if dim and dim in old.labels.coords else {}
+    return Labels(dims, coords)
+
+
+def refuse_resized_parameters(program: Program, old: Data, new: Data) -> None:
+    before, after = program.constants(old.values), program.constants(new.values)
+    for name in program.names(PARAMETERS):
+        if (was := program.shape(name, before)) != (now := program.shape(name, after)):
+            raise InputError(
+                f"The new data would change the size of the parameter {name} from {was} to {now}, "
+                "and the fit has no draws for that. Fit the model again."
+            )

@@ -1,0 +1,55 @@
+"""Checking the shapes of data whose declared sizes only Stan can work out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stanchion.core.errors import InputError
+from stanchion.data.binding import Data
+from stanchion.data.values import stan_json
+from stanchion.engines.embedded.native import Handle, NativeError
+from stanchion.engines.embedded.refusals import explained, refusal
+from stanchion.language.program import DATA, Program
+from stanchion.language.rewriting import silenced
+from stanchion.language.syntax import Expression, Type, spelled
+
+
+def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
+    """Ask Stan for each size that binding could not work out: stanli itself only counts elements."""
+    earlier: dict[str, Any] = {}
+    for name in program.names(DATA):
+        variable = program.variables[name]
+        if variable.type.kind == "tuple" or variable.type.is_complex:
+            raise refusal(program, f"it lacks {'complex numbers' if variable.type.is_complex else 'tuples'}")
+        if None in program.shape(name, earlier):
+            declarations = " ".join(_loose_declaration(n, program.variables[n].type, v) for n, v in earlier.items())
+            wanted = _sizes_from_stan(program, declarations, earlier, variable.type.sizes, seed)
+            given = data.values[name].shape
+            if given != wanted and (0 not in given or 0 not in wanted):
+                sizes = ", ".join(map(spelled, variable.type.sizes))
+                raise InputError(f"{name} has shape {given}, but is declared as [{sizes}], which is {wanted}.")
+        earlier[name] = data.values[name]
+
+
+def _loose_declaration(name: str, declared: Type, value: Any) -> str:
+    """The same variable without constraints, at the shape it is known to have."""
+    outer, inner = value.shape[: declared.array_rank], value.shape[declared.array_rank :]
+    kind = declared.kind if not inner or declared.kind == "row_vector" else ("vector", "matrix")[len(inner) - 1]
+    return f"{f'array{list(outer)} ' if outer else ''}{kind}{list(inner) or ''} {name};"
+
+
+def _sizes_from_stan(
+    program: Program, declarations: str, values: Mapping[str, Any], sizes: tuple[Expression, ...], seed: int
+) -> tuple[int, ...]:
+    outputs = " ".join(f"int stanchion_size_{axis} = {' '.join(size)};" for axis, size in enumerate(sizes))
+    text = (
+        f"{silenced(program).block_text('functions')}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
+    )
+    try:
+        handle = Handle(text, stan_json(values), seed, fast_math=False)
+    except NativeError as error:
+        raise explained(program, error) from None
+    if len(handle.columns()) != len(sizes) or np.isnan(row := handle.rows(np.empty((1, 0)), len(sizes))[0]).any():
+        raise refusal(program, f"it cannot work out the size [{', '.join(map(spelled, sizes))}]")
+    return tuple(map(int, row))

@@ -1,0 +1,1 @@
+"""Stan text to a tree, what depends on what, and rewrites back to text."""

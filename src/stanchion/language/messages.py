@@ -1,0 +1,103 @@
+"""Stan's messages, shortened and pointed at the user's own file and line."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from stanchion.core.errors import ProgramError
+from stanchion.language.program import PARAMETERS, TARGET, Program
+from stanchion.language.source import Source
+from stanchion.language.syntax import spelled
+
+LOCATION = r"in '[^']*', line (\d+), column (\d+)(?: to (?:line \d+, )?column \d+)?"
+OLD_SPELLINGS = (
+    (r"^(\s*)((?:int|real|\w*vector|\w*matrix|simplex|\w*ordered)\b.*?[\s>\]])\s*(\w+)\s*\[(.+?)\](\s*[;=])",
+     lambda m: f"{m[1]}array[{m[4]}] {m[2].strip()} {m[3]}{m[5]}"),
+    (r"^([^(]*?[\w\]])\s*<-\s*", r"\1 = "),
+    (r"#(?!include)", "//"),
+    (r"\bincrement_log_prob\s*\((.*)\)\s*;", r"target += \1;"),
+    (r"\b(\w+)_log\(([^,()]+),", r"\1_lpdf(\2 |"),
+    (r"\bfabs\b", "abs"),
+    (r"\bcov_exp_quad\b", "gp_exp_quad_cov"),
+    (r"\b(real|int)\s*\[(\s*,?\s*)\]", r"array[\2] \1"),
+)  # fmt: skip
+POSITIVE = {"lognormal", "gamma", "inv_gamma", "exponential", "chi_square", "inv_chi_square", "weibull", "rayleigh"}
+
+
+def compile_error(source: Source, message: str) -> ProgramError:
+    """Turn the Stan compiler's complaint into the place, the line, the reason and any modern spelling."""
+    found = re.search(rf"error {LOCATION}", message)
+    if not found:
+        return ProgramError(f"{source.name}: {message.strip()[-600:]}")
+    line, column = int(found[1]), int(found[2])
+    text = source.line_text(line)
+    reasons = re.split(r"^\s*-{20,}$", message[found.start() :], flags=re.MULTILINE)[-1].strip().splitlines()
+    reasons = [reason for reason in reasons if not reason.startswith("make")][:6]
+    if "Invalid character" in message and (odd := re.search(r"[^\x00-\x7f]", text)):
+        reasons = [f"Stan does not accept the character {odd[0]!r} ({unicodedata.name(odd[0], 'unnamed')})."]
+    modern = text
+    for pattern, replacement in OLD_SPELLINGS:
+        modern = re.sub(pattern, replacement, modern)
+    if modern != text and len(text) < 200:
+        reasons = [reasons[0], f"If this is old Stan syntax, it is now written: {modern.strip()}"]
+    start = max(0, column - 80)
+    shown = [f"    {text[start : start + 160]}", "    " + " " * (column - start) + "^"]
+    return ProgramError("\n".join([f"{source.place(line)}: {reasons[0]}", *shown, *reasons[1:]]))
+
+
+def located(source: Source, message: str) -> str:
+    """Rewrite the locations in a run-time message."""
+    return re.sub(LOCATION, lambda found: source.place(int(found[1])), message.replace("Exception: ", ""))
+
+
+def missing_bounds(program: Program) -> list[str]:
+    """Say where a parameter may take values at which its own distribution has no density."""
+    hints = []
+    for left, distribution, arguments, statement in program.distributed:
+        variable = program.variables.get(left[0]) if left else None
+        if not variable or variable.block != PARAMETERS or variable.type.kind not in ("real", "vector", "row_vector"):
+            continue
+        support = {"lower": "0"} if distribution in POSITIVE else {}
+        if distribution in ("uniform", "beta"):
+            ends = map(spelled, arguments) if distribution == "uniform" else "01"
+            support = dict(zip(("lower", "upper"), ends, strict=False))
+        if any(side not in variable.type.bounds for side in support) and left[1:2] in ((), ("[",)):
+            bounds = ", ".join(f"{side}={end}" for side, end in support.items())
+            hints.append(
+                f"{program.source.place(statement.line)}: {variable.name} has the {distribution} distribution, "
+                f"but its declaration lacks the bound. Declare it with <{bounds}>."
+            )
+    return hints
+
+
+def unused_parameters(program: Program, constants: Mapping[str, Any]) -> list[str]:
+    """Parameters with an unbounded range that the model never mentions."""
+    used = program.ancestors([TARGET])
+    open_kinds = ("real", "vector", "row_vector", "matrix", "ordered", "positive_ordered", "cov_matrix")
+    return [
+        name
+        for name in program.names(PARAMETERS)
+        if name not in used
+        and 0 not in program.shape(name, constants)
+        and program.variables[name].type.kind in open_kinds
+        and not {"lower", "upper"} <= program.variables[name].type.bounds.keys()
+    ]
+
+
+def start_failure(program: Program, reason: str) -> str:
+    """Explain why no chain could start, with one reason."""
+    if "improper" in reason:
+        names = ", ".join(unused_parameters(program, {}) or program.names(PARAMETERS))
+        return f"The posterior may be improper: the density is flat in {names}. Give each a prior."
+    has_other_cause = re.search(r"must|not a valid|out of", reason) and "Random variable" not in reason
+    hints = [] if has_other_cause else missing_bounds(program)
+    cause = hints[0] if hints else located(program.source, reason)
+    return f"No starting point with a finite log density and gradient was found. {cause}"
+
+
+def how_to_replicate(program: Program) -> str:
+    for left, distribution, arguments, _ in program.distributed:
+        if len(left) == 1 and left[0] in program.observed:
+            return f", such as {left[0]}_rep = {distribution}_rng({', '.join(map(spelled, arguments))})"
+    return ", named like y_rep for the data y"

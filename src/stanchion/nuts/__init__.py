@@ -1,0 +1,1 @@
+"""A fit by NUTS, from the search for modes to repair. `pipeline.sample` is the whole of it."""

@@ -1,0 +1,1 @@
+"""Sampling the same posterior in coordinates that suit NUTS better."""

@@ -1,0 +1,162 @@
+"""A program rewritten in the coordinates of a warp."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stanchion.data.binding import Data
+from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
+from stanchion.language.rewriting import body_start, edited, type_text
+from stanchion.language.syntax import Type, spelled
+from stanchion.nuts.reparameterise.warp import Warp
+
+PREFIX = "stanchion_warp_"
+LOG_JACOBIAN = f"{PREFIX}log_jacobian"
+FREE_KINDS = ("real", "vector", "row_vector", "matrix")
+
+
+class Parameter(NamedTuple):
+    """A parameter whose every element has a coordinate of its own, which is its logarithm if it is `positive`."""
+
+    name: str
+    coordinates: slice
+    shape: tuple[int, ...]
+    positive: bool
+    movable: bool
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: int) -> list[Parameter]:
+    """The parameters that can take part in a warp. There are none unless all `dim` coordinates are accounted for."""
+    if MODEL not in program.blocks or any(("target", "(") in pairwise(s.tokens) for s in program.statements):
+        return []
+    variables = [program.variables[name] for name in program.names(PARAMETERS)]
+    needed = {token for v in variables for bound in v.type.bounds.values() for token in bound}
+    needed |= {token for v in variables for size in v.type.sizes for token in size}
+    found, start = [], 0
+    for name, _, declared, statement in variables:
+        shape: Any = program.shape(name, constants)
+        if None in shape or declared.members or declared.is_complex:
+            return []
+        end = start + _free_size(declared, shape)
+        bounds = declared.bounds
+        positive = bounds in ({"lower": ("0",)}, {"lower": ("0.0",)})
+        affine = bool(bounds) and bounds.keys() <= {"offset", "multiplier"}
+        is_vector = declared.kind == "vector" and len(shape) == 1
+        if declared.kind in FREE_KINDS and len(shape) <= 2 and (positive or not bounds or (affine and is_vector)):
+            found.append(Parameter(name, slice(start, end), shape, positive, needed.isdisjoint(statement.declared)))
+        start = end
+    return found if start == dim else []
+
+
+def _free_size(declared: Type, shape: tuple[int, ...]) -> int:
+    outer, inner = math.prod(shape[: declared.array_rank]), shape[declared.array_rank :]
+    match declared.kind:
+        case "simplex" | "sum_to_zero_vector":
+            return outer * (inner[0] - 1)
+        case "corr_matrix" | "cholesky_factor_corr":
+            return outer * math.comb(inner[0], 2)
+        case "cov_matrix" | "cholesky_factor_cov":
+            return outer * (math.prod(inner) - math.comb(inner[-1], 2))
+    return outer * math.prod(inner)
+
+
+def can_anchor(program: Program, parameter: Parameter) -> bool:
+    return len(parameter.shape) <= 1 and (parameter.positive or not program.variables[parameter.name].type.bounds)
+
+
+def warped(program: Program, data: Data, warp: Warp) -> tuple[Program, Data]:
+    """The program in the sampler's coordinates, where the effects are transformed parameters."""
+    parameters = elementwise_parameters(program, program.constants(data.values), len(warp.centre))
+    effects = [parameter for parameter in parameters if warp.moved[parameter.coordinates].any()]
+    by_anchor = {"centre": warp.centre[warp.anchors], "share": warp.shares, "total": warp.stretch.sum(axis=0)}
+    values = {PREFIX + name: numbers for name, numbers in by_anchor.items()}
+    departures = [_departure(parameters, warp, number) for number in range(len(warp.anchors))]
+    steps = [
+        f"vector[{len(departures)}] {PREFIX}d = [{', '.join(departures)}]';",
+        f"{LOG_JACOBIAN} = dot_product({PREFIX}total, {PREFIX}d);",
+    ]
+    terms = [LOG_JACOBIAN]
+    for effect in effects:
+        rows = effect.coordinates
+        shifted, stretched = (np.flatnonzero(part[rows].any(axis=0)) for part in (warp.shift, warp.stretch))
+        values[f"{PREFIX}shift_{effect.name}"] = np.column_stack([warp.centre[rows], warp.shift[rows][:, shifted]])
+        if stretched.size:
+            values[f"{PREFIX}stretch_{effect.name}"] = warp.stretch[rows][:, stretched]
+        steps += _restoring(program, effect, shifted.tolist(), stretched.tolist())
+        terms += [f"sum({PREFIX}w_{effect.name})"] * effect.positive
+    steps.append(f"{PREFIX}added = {' + '.join(terms)};")
+    declarations = "".join(f"{type_text(program.variables[e.name].type)} {e.name}; " for e in effects)
+    given = " ".join(f"{('vector', 'matrix')[x.ndim - 1]}{list(x.shape)} {name};" for name, x in values.items())
+    model_end = program.blocks[MODEL][1] - 1
+    edits = [
+        _opening(program, DATA, given, before=(TRANSFORMED_DATA, PARAMETERS)),
+        *_freeing(program, effects),
+        _opening(
+            program,
+            TRANSFORMED_PARAMETERS,
+            f"{declarations}real {LOG_JACOBIAN}; real {PREFIX}added; {{ {' '.join(steps)} }}",
+            before=(MODEL,),
+        ),
+        ((model_end, model_end), f" target += {PREFIX}added; "),
+    ]
+    return edited(program, edits), Data({**data.values, **values})
+
+
+def _departure(parameters: Iterable[Parameter], warp: Warp, number: int) -> str:
+    coordinate = warp.anchors[number]
+    owner = next(p for p in parameters if p.coordinates.start <= coordinate < p.coordinates.stop)
+    value = f"{owner.name}[{coordinate - owner.coordinates.start + 1}]" if owner.shape else owner.name
+    centre, share = (f"{PREFIX}{name}[{number + 1}]" for name in ("centre", "share"))
+    if owner.positive:
+        return f"log(1 - {share} + {share} * square(exp(-{centre}) * {value})) / (2 * {share})"
+    return f"{value} - {centre}"
+
+
+def _restoring(program: Program, effect: Parameter, shifted: list[int], stretched: list[int]) -> list[str]:
+    """Statements that compute an effect from its free counterpart, by way of a flat vector."""
+    name, declared, flat = effect.name, program.variables[effect.name].type, f"{PREFIX}w_{effect.name}"
+    shifts, stretches = ([f"{PREFIX}d[{number + 1}]" for number in numbers] for numbers in (shifted, stretched))
+    middle = f"{PREFIX}shift_{name} * [{', '.join(['1', *shifts])}]'"
+    free = f"{PREFIX}u_{name}"
+    # The free counterpart keeps any multiplier, and so its Jacobian.
+    multiplier, offset = (declared.bounds.get(bound) for bound in ("multiplier", "offset"))
+    total = f"fma({spelled(multiplier)}, {middle}, {free})" if multiplier else f"({middle} + {free})"
+    factor = f" .* exp({PREFIX}stretch_{name} * [{', '.join(stretches)}]')" if stretches else ""
+    value = f"exp({flat})" if effect.positive else flat
+    as_kind = {"real": "to_array_1d", "vector": "", "row_vector": "to_row_vector"}
+    if declared.kind == "matrix":
+        assignment = f"{name} = to_matrix({value}, {effect.shape[0]}, {effect.shape[1]});"
+    elif len(effect.shape) == 1:
+        assignment = f"{name} = {as_kind[declared.kind]}({value});"
+    else:
+        rows, length, row = *effect.shape, f"{PREFIX}row"
+        part = value.replace(flat, f"segment({flat}, ({row} - 1) * {length} + 1, {length})")
+        assignment = f"for ({row} in 1:{rows}) {name}[{row}] = {as_kind[declared.kind]}({part});"
+    moved = f"{total}{factor} + ({spelled(offset)})" if offset else f"{total}{factor}"
+    return [f"vector[{effect.size}] {flat} = {moved};", assignment]
+
+
+def _freeing(program: Program, effects: list[Parameter]) -> Iterable[tuple[tuple[int, int], str]]:
+    """Declare a free vector in the place of each effect. One statement may declare other parameters too."""
+    sizes = {effect.name: effect.size for effect in effects}
+    for statement in dict.fromkeys(program.variables[name].statement for name in sizes):
+        assert statement.type
+        multiplier = statement.type.bounds.get("multiplier")
+        free = f"vector<multiplier={spelled(multiplier)}>" if multiplier else "vector"
+        own = statement.spelled_type
+        parts = [f"{free}[{sizes[n]}] {PREFIX}u_{n};" if n in sizes else f"{own} {n};" for n in statement.declared]
+        yield statement.span, " ".join(parts)
+
+
+def _opening(program: Program, block: str, text: str, before: tuple[str, ...]) -> tuple[tuple[int, int], str]:
+    """Put text at the start of a block, which is made if there is none."""
+    if block in program.blocks:
+        return (body_start(program, block),) * 2, f" {text} "
+    return (min(program.blocks[b][0] for b in before if b in program.blocks),) * 2, f"{block} {{ {text} }} "

@@ -1,1 +1,0 @@
-"""Stan source, its declarations, and binding and checking data."""

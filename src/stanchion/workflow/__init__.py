@@ -1,0 +1,1 @@
+"""What follows a fit: more draws, expectations, prediction, the prior and cross-validation."""

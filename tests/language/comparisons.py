@@ -1,0 +1,116 @@
+"""Checks on generated programs, which the tests run on a few seeds and scripts/validation/inputs.py on many."""
+
+import contextlib
+import json
+import random
+import subprocess
+import warnings
+from contextlib import closing
+
+import numpy as np
+from language.generated_programs import PREAMBLE_DATA, element_codes, runnable_program, untidy_program
+
+import stanchion as st
+from stanchion.core.monitor import Monitor
+from stanchion.data.binding import bind
+from stanchion.engines.cmdstan.engine import CmdStanEngine
+from stanchion.engines.cmdstan.toolchain import require_toolchain
+from stanchion.language import hierarchy, loops, messages, rewriting, roles, summaries
+from stanchion.language.program import read_program
+from stanchion.language.source import Source
+from stanchion.language.syntax import TOKEN
+
+INFO_BLOCKS = {
+    "inputs": "data", "parameters": "parameters",
+    "transformed parameters": "transformed parameters", "generated quantities": "generated quantities",
+}  # fmt: skip
+
+
+def stanc(path, *options):
+    binary = require_toolchain().cmdstan / "bin" / "stanc"
+    result = subprocess.run([binary, f"--include-paths={path.parent}", *options, path], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def _as_info(declared):
+    base = "int" if declared.kind == "int" else "complex" if declared.is_complex else "real"
+    return {"type": [_as_info(member) for member in declared.members] or base, "dimensions": len(declared.sizes)}
+
+
+def compare_reader_with_stanc(seed, folder):
+    text, includes, blocks = untidy_program(seed)
+    for name, content in (includes | {"model.stan": text}).items():
+        (folder / name).write_text(content, newline="")
+    program = read_program(Source.from_file(folder / "model.stan"))
+    info = json.loads(stanc(folder / "model.stan", "--info"))
+    for key, block in INFO_BLOCKS.items():
+        assert [(name, _as_info(program.types[name])) for name in program.names(block)] == list(info[key].items())
+    known = {name: np.array(value) for name, value in PREAMBLE_DATA.items()}
+    for block, variables in blocks.items():
+        for name, declared in variables.items():
+            assert (program.variables[name].block, program.shape(name, known)) == (block, declared.shape)
+    for variant in (rewriting.copying_transformed(program), rewriting.omitting(program, program.outputs[::-2])):
+        (folder / "variant.stan").write_text(variant.source.text)
+        stanc(folder / "variant.stan", "--info")
+
+
+def damaged(text, rng):
+    pieces = [match[0] for match in TOKEN.finditer(text)]
+    for _ in range(rng.randint(1, 6)):
+        position = rng.randrange(len(pieces))
+        choices = [[], [rng.choice(pieces)], [pieces[position]] * 2, [rng.choice([*"(){}[]<>,;~|=", "for ()", "else"])]]
+        pieces[position : position + rng.choice([1, 1, 5])] = rng.choice(choices)
+        pieces = pieces or [";"]
+    return " ".join(piece + "\n" * piece.startswith("//") for piece in pieces)
+
+
+def fuzz_reader(seed, texts):
+    """Reading takes any text. All that follows takes what Stan accepts; return whether it does."""
+    rng = random.Random(seed)
+    text = damaged(rng.choice(texts), rng)
+    try:
+        read_program(Source.from_text(text, "fuzzed", ()))
+        program = st.Model.from_code(text, "embedded")._program
+    except st.StanchionError:
+        return False
+    known = {name: np.array(3) for name in program.names("data") if not program.types[name].sizes}
+    for analyse in (messages.missing_bounds, hierarchy.centred_hierarchies, roles.roles_of):
+        analyse(program)
+    messages.unused_parameters(program, known)
+    loops.longest_loop(program, program.constants(known), branching=True)
+    summaries.changed_summaries(program, known, known, program.names("data"), ["N"])
+    rewriting.omitting(program, program.outputs[1::2])
+    with contextlib.suppress(st.StanchionError):
+        bind(program, known)
+    return True
+
+
+def compare_engines(seed, count, predicting=("embedded", "cmdstan")):
+    """Both give every element its declared place and type, and have the same density up to a constant."""
+    text, data, parameters = runnable_program(seed, count)
+    layouts = []
+    for engine in ("embedded", "cmdstan"):
+        model = st.Model.from_code(text, engine)
+        with warnings.catch_warnings(action="ignore"):
+            fit = model.sample(data, seed=seed, chains=2, warmup=10, draws=3, max_depth=3, survey=False).extend(2)
+        layouts.append([(name, fit[name].shape, fit[name].dtype) for name in fit])
+        again = fit.predict() if engine in predicting else fit
+        for number, (name, declared) in enumerate(parameters.items()):
+            codes, axes = element_codes(declared.shape), tuple(range(2, 2 + len(declared.shape)))
+            assert fit[name].shape == (2, 5, *declared.shape)
+            for draws in (fit, again):
+                assert draws[f"k{number}"].dtype == np.int64 and (draws[f"k{number}"] == codes).all()
+                assert (draws[f"echo{number}"] == data[f"d{number}"]).all()
+                np.testing.assert_allclose(draws[f"t{number}"], fit[name], 1e-7, 1e-9)
+                np.testing.assert_allclose(draws[f"sum{number}"], (codes * fit[name]).sum(axis=axes), 1e-6, 1e-5)
+    assert layouts[0] == layouts[1]
+    embedded = model.density(data)
+    points = np.random.default_rng(seed).normal(0, 0.5, (6, embedded.dim))
+    with closing(CmdStanEngine(model._program, bind(model._program, data), 0, Monitor())) as compiled:
+        (ours, our_gradients), (theirs, their_gradients) = (
+            embedded.gradient(points),
+            compiled.own_density().gradient(points),
+        )
+    np.testing.assert_allclose(ours - ours[0], theirs - theirs[0], atol=1e-8)
+    np.testing.assert_allclose(our_gradients, their_gradients, atol=1e-8)
