@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.errors import LimitError
-from stanchion.core.figures import COLOURS, literal, new_figure
+from stanchion.core.figures import COLOURS, grid_columns, literal, new_grid
 from stanchion.exact.distributions import Marginal
 from stanchion.exact.intervals import landmarks
 
@@ -26,15 +26,13 @@ def updating_figure(
     count = len(priors)
     if count > MOST_PANELS:
         raise LimitError(f"The figure would have {count} panels; name at most {MOST_PANELS}, as in plot(names).")
-    columns = min(count, 2 if count == 4 else 3)
-    rows = -(-count // columns)
-    figure = new_figure() if count == 1 else new_figure(3.6 * columns, 2.6 * rows + 0.4)
-    for position, name in enumerate(priors, start=1):
-        axes = figure.add_subplot(rows, columns, position)
+    columns = grid_columns(count)
+    figure, panels = new_grid(count, columns, row_height=2.6, margin=0.4)
+    for position, (name, axes) in enumerate(zip(priors, panels, strict=True)):
         sources = zip(_STYLES, (priors, likelihoods, posteriors), strict=True)
         with np.errstate(all="ignore"):  # The quantiles of a vague prior overflow.
             _draw(axes, {label: source[name] for label, source in sources if name in source})
-        axes.set(xlabel=literal(name), ylabel="density" if (position - 1) % columns == 0 else "")
+        axes.set(xlabel=literal(name), ylabel="density" if position % columns == 0 else "")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
 
@@ -65,4 +63,3 @@ def _draw(axes: Axes, curves: Mapping[str, Marginal]) -> None:
         top = max(top, y[clear].max(initial=0))
     axes.set(xlim=(low, high), ylim=(0, 1.08 * top or None))
     axes.locator_params(nbins=5)
-    axes.spines[["top", "right"]].set_visible(False)

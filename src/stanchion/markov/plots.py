@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError
-from stanchion.core.figures import COLOURS, literal, new_figure
+from stanchion.core.figures import COLOURS, despine, literal, new_figure
 from stanchion.markov import dynamics
 from stanchion.markov.states import codes, distribution, is_state, name_at
 
@@ -115,7 +115,7 @@ class Plots:
 
 
 def _with_legend(figure: Figure, lines: list[Line2D], names: list[Any], title: str) -> Figure:
-    figure.axes[0].spines[["top", "right"]].set_visible(False)
+    despine(figure.axes[0])
     figure.legend(lines, [literal(name) for name in names], title=title, loc="outside right upper", frameon=False)
     return figure
 
