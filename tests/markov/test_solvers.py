@@ -6,7 +6,7 @@ from scipy import sparse
 
 from stanchion import MarkovChain
 from stanchion.core.errors import ComputationError
-from stanchion.markov import reduction, solvers
+from stanchion.markov import solvers, state_reduction
 from stanchion.markov.iterative import certified
 
 
@@ -99,6 +99,6 @@ def test_times_past_floating_point_are_refused():
 def test_an_unproven_iterate_is_never_returned(monkeypatch):
     assert certified(0.999 * grid(30), np.arange(900.0), 3) is None
     monkeypatch.setattr(solvers, "DENSE_STATES", 300)
-    monkeypatch.setattr(reduction, "MOST_ENTRIES", 20_000)
+    monkeypatch.setattr(state_reduction, "MOST_ENTRIES", 20_000)
     with pytest.raises(ComputationError, match="did not converge"):
         _ = MarkovChain(weakly_coupled(700, 1e-13)).stationary

@@ -9,7 +9,9 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
 
-type Kind = Literal["finite", "positive", "non-negative", "a count", "between 0 and 1"]
+type Kind = Literal[
+    "finite", "positive", "non-negative", "a count", "between 0 and 1", "from 0 to 1", "at least 0 and below 1"
+]
 
 _TESTS: dict[str, Callable[[Array], Array]] = {
     "finite": np.isfinite,
@@ -17,7 +19,11 @@ _TESTS: dict[str, Callable[[Array], Array]] = {
     "non-negative": lambda x: x >= 0,
     "a count": lambda x: (x >= 0) & (x == np.floor(x)),
     "between 0 and 1": lambda x: (x > 0) & (x < 1),
+    "from 0 to 1": lambda x: (x >= 0) & (x <= 1),
+    "at least 0 and below 1": lambda x: (x >= 0) & (x < 1),
 }
+# Only here may False and True stand for 0 and 1.
+_TAKE_BOOLEANS = ("a count", "from 0 to 1", "at least 0 and below 1")
 
 
 def numbers(name: str, given: object, kind: Kind = "finite", most_dims: int = 1) -> Array:
@@ -42,7 +48,7 @@ def numbers(name: str, given: object, kind: Kind = "finite", most_dims: int = 1)
 
 def number(name: str, given: object, kind: Kind = "finite") -> float:
     """Return the argument `name` as one float, or refuse it."""
-    if isinstance(given, bool) and kind != "a count":
+    if isinstance(given, bool) and kind not in _TAKE_BOOLEANS:
         raise InputError(f"{name} must be a number, not {given}.")
     return float(numbers(name, given, kind, most_dims=0))
 
@@ -59,8 +65,8 @@ def whole_number(name: str, value: object, least: int, most: int | None = None) 
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, Integral) and not isinstance(value, bool):
-        number = int(value)
-        if number >= least and (most is None or number <= most):
-            return number
+        whole = int(value)
+        if whole >= least and (most is None or whole <= most):
+            return whole
     allowed = f"of at least {least}" if most is None else f"from {least} to {most:,}"
     raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")

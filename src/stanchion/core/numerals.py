@@ -72,14 +72,16 @@ def parse_columns(columns: Mapping[str, Array], delimiter: str, source: str) -> 
     decimal except between semicolons, and anything else is refused.
     """
     readings = {name: _readings(cells.tolist()) for name, cells in columns.items()}
-    evidence = {point is None for point, comma in readings.values() if (point is None) != (comma is None)}
+    # The conventions of the columns that can be read in only one way.
+    one_way = [point for point, comma in readings.values() if (point is None) != (comma is None)]
+    proven = {COMMA if point is None else POINT for point in one_way}
     parsed = {}
     for name, cells in columns.items():
         point, comma = readings[name]
         if point is None or comma is None or np.array_equal(point, comma, equal_nan=True):
             numbers = comma if point is None else point
-        elif len(evidence) == 1:
-            numbers = comma if True in evidence else point
+        elif len(proven) == 1:
+            numbers = comma if COMMA in proven else point
         elif delimiter != ";" and not any("," in cell for cell in cells):
             numbers = point
         else:
@@ -100,4 +102,5 @@ def parse_columns(columns: Mapping[str, Array], delimiter: str, source: str) -> 
 
 def _readings(cells: list[str]) -> tuple[Array | None, Array | None]:
     point, text = POINT.numbers(cells), "".join(cells)
-    return point, point if text.isascii() and "." not in text and "," not in text else COMMA.numbers(cells)
+    reads_alike = text.isascii() and "." not in text and "," not in text
+    return point, point if reads_alike else COMMA.numbers(cells)

@@ -42,7 +42,7 @@ def read_rows(path: PathLike) -> tuple[list[Row], str]:
         sample = text[:SAMPLE_CHARACTERS]
         sample = sample[: sample.rfind("\n") + 1] if len(text) > len(sample) and "\n" in sample else sample
         dialect = clevercsv.Sniffer().sniff(sample, DELIMITERS) if sample.strip() else None
-        delimiter = (dialect and dialect.delimiter) or ","
+        delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
     # The last line shows whether a quote was left open, which would swallow the rest in silence.
     reader = csv.reader(chain(io.StringIO(text), ["\0"]), delimiter=delimiter, skipinitialspace=True)
     try:
@@ -66,7 +66,8 @@ def _without_wrapping(text: str) -> str:
         text = text[fence.end() :].rstrip().removesuffix("```")
     if comments := re.match(r"(?:# (.*\n)|#\n)+(?=(.*))", text):
         over_numbers = any(map(is_number, re.split(r"[,;|\s]", comments[2])))
-        text = ((over_numbers and comments[1]) or "") + text[comments.end() :]
+        header = comments[1] if over_numbers and comments[1] else ""
+        text = header + text[comments.end() :]
     return text
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, LimitError
 from stanchion.core.limits import memory_bytes
-from stanchion.markov.kernel import Kernel
+from stanchion.markov.kernel import TransitionKernel
 from stanchion.markov.matrices import DENSE_STATES, dense
 
 # Work is counted in sparse multiplications. One in a dense matrix product is this much cheaper.
@@ -32,7 +32,7 @@ def _normalised(rows: Array) -> Array:
     return rows
 
 
-def _work(kernel: Kernel, rows: int) -> tuple[float, float]:
+def _work(kernel: TransitionKernel, rows: int) -> tuple[float, float]:
     """The work of one step for `rows` distributions, and of one squaring (infinite if too large)."""
     if isinstance(kernel.matrix, np.ndarray):
         step = kernel.size**2 * max(rows / DENSE_DISCOUNT, 0.3)
@@ -42,14 +42,14 @@ def _work(kernel: Kernel, rows: int) -> tuple[float, float]:
     return step + WORK_PER_CALL, squaring + WORK_PER_CALL
 
 
-def _too_slow(kernel: Kernel, steps: int) -> LimitError:
+def _too_slow(kernel: TransitionKernel, steps: int) -> LimitError:
     return LimitError(
         f"The distribution has not settled after {steps:,} steps. Going further needs dense powers of the "
         f"matrix, and {kernel.size:,} states are past the limit of {DENSE_STATES:,}."
     )
 
 
-def advance(kernel: Kernel, rows: Array, steps: int) -> Array:
+def advance(kernel: TransitionKernel, rows: Array, steps: int) -> Array:
     """Each row's distribution `steps` later."""
     step, squaring = _work(kernel, len(rows))
     if np.isfinite(squaring):
@@ -70,11 +70,11 @@ def advance(kernel: Kernel, rows: Array, steps: int) -> Array:
     return _by_squaring(dense(kernel.matrix), rows, steps - done) if done < steps else rows
 
 
-def step_matrix(kernel: Kernel, steps: int) -> Array:
+def step_matrix(kernel: TransitionKernel, steps: int) -> Array:
     return advance(kernel, np.array(dense(kernel.matrix)), steps - 1) if steps else np.eye(kernel.size)
 
 
-def _has_settled(kernel: Kernel, earlier: Array, row: Array) -> bool:
+def _has_settled(kernel: TransitionKernel, earlier: Array, row: Array) -> bool:
     if not np.allclose(row, earlier, rtol=1e-13, atol=0):
         return False
     # Standing still is not enough: mass may be leaking between weakly coupled parts.
@@ -101,7 +101,7 @@ def distances(rows: Array, target: Array) -> Array:
     return 0.5 * np.abs(rows - target).sum(axis=1)
 
 
-def distances_over_time(kernel: Kernel, rows: Array, times: Array) -> Iterator[Array]:
+def distances_over_time(kernel: TransitionKernel, rows: Array, times: Array) -> Iterator[Array]:
     """Each row's distance from the stationary distribution, at each of the increasing `times`."""
     gaps = np.diff(times, prepend=0).tolist()
     usual, repeats = Counter(gaps).most_common(1)[0] if gaps else (0, 0)
@@ -111,15 +111,15 @@ def distances_over_time(kernel: Kernel, rows: Array, times: Array) -> Iterator[A
         leap = step_matrix(kernel, usual)
     for gap in gaps:
         rows = _normalised(rows @ leap) if leap is not None and gap == usual else advance(kernel, rows, gap)
-        yield distances(rows, kernel.weights)
+        yield distances(rows, kernel.stationary)
 
 
-def mixing_time(kernel: Kernel, rows: Array, epsilon: float) -> int:
+def mixing_time(kernel: TransitionKernel, rows: Array, epsilon: float) -> int:
     """The first time at which every row is within `epsilon` of the stationary distribution."""
 
     def unmixed(rows: Array) -> Array:
         # The allowance keeps a distance of exactly epsilon from being decided by rounding.
-        return rows[distances(rows, kernel.weights) > epsilon * (1 + 1e-14)]
+        return rows[distances(rows, kernel.stationary) > epsilon * (1 + 1e-14)]
 
     step, squaring = _work(kernel, len(rows))
     allowed = int(3 * squaring / step) if np.isfinite(squaring) else max(int(2 * TRIAL_WORK / step), 200)

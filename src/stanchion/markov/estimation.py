@@ -6,7 +6,7 @@ row i is Dirichlet(counts[i] + prior[i]), and the estimate is its mean.
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -15,98 +15,63 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from stanchion.core.arguments import whole_number
+from stanchion.core.arguments import number, whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, listing
-from stanchion.core.streams import settled_seed
-from stanchion.markov.chain import MarkovChain
 from stanchion.markov.inputs import labelled_matrix
 from stanchion.markov.matrices import (
-    SMALL_STATES,
+    Matrix,
     Sparse,
+    dense_if_small,
     entry_rows,
-    require_dense,
+    normalised_rows,
     row_sums,
     scale_rows,
     with_entries,
 )
 from stanchion.markov.sequences import Observations, observe
-from stanchion.markov.states import as_index, fraction
+from stanchion.markov.states import as_index
 
 NeverLeft = Literal["absorbing", "uniform", "restart"]
 MOST_ORDER = 100
 MOST_LINKS = 50_000_000
 
 
-class FittedChain(MarkovChain):
-    """An estimated chain, which remembers its counts and its prior."""
+@dataclass(frozen=True, eq=False)
+class DirichletRows:
+    """The parameters `alphas` of the rows that are estimated, and the weights of the rows that are `fixed`."""
 
-    def __init__(self, counts: Sparse, alphas: Sparse, fixed: Sparse, states: pd.Index, has_prior: bool) -> None:
-        self._counts, self._alphas, self._fixed, self._has_prior = counts, alphas, fixed, has_prior
-        super().__init__(self._matrix_from(alphas), states)
+    states: pd.Index
+    counts: Sparse
+    alphas: Sparse
+    fixed: Sparse
+    has_prior: bool
 
-    @property
-    def counts(self) -> pd.DataFrame:
-        """How often each transition, from (rows) to (columns), was seen."""
-        require_dense(len(self), len(self), "The table of counts")
-        return self._square(self._counts.toarray())
+    def mean(self) -> Matrix:
+        return self._matrix_from(self.alphas)
 
-    @property
-    def log_likelihood(self) -> float:
-        """The log probability of the observed transitions under the estimate."""
-        seen = self._counts.tocoo()
-        return float(seen.data @ np.log(self._kernel.graph[seen.row, seen.col]))
+    def draw(self, rng: np.random.Generator) -> Matrix:
+        alphas, rows = self.alphas.data, entry_rows(self.alphas)
+        # Gamma draws with a small shape underflow to 0, which would make a possible move impossible.
+        log_gammas = np.log(rng.standard_gamma(alphas + 1)) - rng.standard_exponential(len(alphas)) / alphas
+        largest = np.full(len(self.states), -np.inf)
+        np.maximum.at(largest, rows, log_gammas)
+        gammas = np.exp(np.maximum(log_gammas - largest[rows], -230))
+        return self._matrix_from(with_entries(self.alphas, gammas))
 
-    def intervals(self, probability: float = 0.9) -> pd.DataFrame:
-        """The exact posterior mean, sd and central interval of each transition that is estimated."""
-        self._require_prior()
-        tail = (1 - fraction("probability", probability)) / 2
-        rows, columns, own = entry_rows(self._alphas), self._alphas.indices, self._alphas.data
-        totals = row_sums(self._alphas)[rows]
+    def intervals(self, probability: float) -> pd.DataFrame:
+        """Each entry of a Dirichlet row has a beta distribution."""
+        tail = (1 - probability) / 2
+        rows, columns, own = entry_rows(self.alphas), self.alphas.indices, self.alphas.data
+        totals = row_sums(self.alphas)[rows]
         mean, rest = own / totals, totals - own
+        sd = np.sqrt(mean * (1 - mean) / (totals + 1))
         lower, upper = (np.where(rest > 0, special.betaincinv(own, rest, q), 1.0) for q in (tail, 1 - tail))
-        table = {
-            "count": self._counts[rows, columns],
-            "mean": mean,
-            "sd": np.sqrt(mean * (1 - mean) / (totals + 1)),
-        }
-        index = pd.MultiIndex([self.states, self.states], [rows, columns], names=["from", "to"])
-        return pd.DataFrame(table | {"lower": lower, "upper": upper}, index=index)
+        table = {"count": self.counts[rows, columns], "mean": mean, "sd": sd, "lower": lower, "upper": upper}
+        return pd.DataFrame(table, pd.MultiIndex([self.states, self.states], [rows, columns], names=["from", "to"]))
 
-    def posterior(self, quantity: Callable[[MarkovChain], Any], draws: int = 1000, *, seed: int | None = None) -> Any:
-        """Independent posterior draws of `quantity(chain)`.
-
-        A number gives a Series of draws; a Series or DataFrame gives a DataFrame with a row per draw and a
-        column per entry; an array gives an array with the draws first.
-        """
-        self._require_prior()
-        rng = np.random.default_rng(settled_seed(seed))
-        values = [quantity(chain) for chain in itertools.islice(self._chains(rng), whole_number("draws", draws, 1))]
-        if isinstance(values[0], pd.DataFrame):
-            values = [frame.stack() for frame in values]
-        index = pd.RangeIndex(len(values), name="draw")
-        if isinstance(values[0], pd.Series):
-            return pd.concat(values, axis=1, ignore_index=True).T.set_axis(index)
-        return np.array(values) if isinstance(values[0], np.ndarray) else pd.Series(values, index=index)
-
-    def _chains(self, rng: np.random.Generator) -> Iterator[MarkovChain]:
-        alphas, rows = self._alphas.data, entry_rows(self._alphas)
-        while True:
-            # Gamma draws with a small shape underflow to 0, which would make a possible move impossible.
-            logs = np.log(rng.standard_gamma(alphas + 1)) - rng.standard_exponential(len(alphas)) / alphas
-            largest = np.full(len(self), -np.inf)
-            np.maximum.at(largest, rows, logs)
-            gammas = np.exp(np.maximum(logs - largest[rows], -230))
-            yield MarkovChain(self._matrix_from(with_entries(self._alphas, gammas)), self.states)
-
-    def _matrix_from(self, weights: Sparse) -> Any:
-        weights = weights + self._fixed
-        weights = weights.toarray() if weights.shape[0] <= SMALL_STATES else weights
-        return scale_rows(weights, 1 / row_sums(weights))
-
-    def _require_prior(self) -> None:
-        if not self._has_prior:
-            raise InputError("A posterior needs a prior. Fit again with, for example, prior=1 or prior=0.5.")
+    def _matrix_from(self, weights: Sparse) -> Matrix:
+        return normalised_rows(dense_if_small(weights + self.fixed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +84,7 @@ class Tally:
     symbols: int
 
 
-def fit(observed: Observations, order: int, prior: Any, never_left: NeverLeft | None) -> FittedChain:
+def from_sequences(observed: Observations, order: int, prior: Any, never_left: NeverLeft | None) -> DirichletRows:
     order, symbols = whole_number("order", order, 1, MOST_ORDER), observed.symbols
     history = observed.history_lengths()
     ends = np.flatnonzero(history >= order - 1)
@@ -136,19 +101,17 @@ def fit(observed: Observations, order: int, prior: Any, never_left: NeverLeft | 
         codes = observed.contexts(ends, order)
         example = np.empty(codes.max() + 1, dtype=np.intp)
         example[codes] = ends
-        states = as_index(
-            zip(
-                *(symbols[observed.codes[example - lag]].tolist() for lag in reversed(range(order))),
-                strict=True,
-            )
-        )
+        lagged = [symbols[observed.codes[example - lag]].tolist() for lag in reversed(range(order))]
+        states = as_index(zip(*lagged, strict=True))
     size = len(states)
     counts = _count(codes[:-1][continues[1:]], codes[1:][continues[1:]], size, size)
     tally = Tally(counts, states, np.bincount(codes[~continues], minlength=size), len(symbols))
     return _estimate(tally, prior, never_left)
 
 
-def from_counts(table: Any, states: Iterable[Hashable] | None, prior: Any, never_left: NeverLeft | None) -> FittedChain:
+def from_counts(
+    table: Any, states: Iterable[Hashable] | None, prior: Any, never_left: NeverLeft | None
+) -> DirichletRows:
     counts, names = labelled_matrix(_with_every_state(table), states)
     return _estimate(Tally(sparse.csr_array(counts), names, None, len(names)), prior, never_left)
 
@@ -186,19 +149,13 @@ def _every_move(tally: Tally, rows: Array) -> Sparse:
     return sparse.csr_array((np.ones(len(columns)), columns, np.append(0, np.cumsum(rows * width))), shape=(size, size))
 
 
-def _pseudo_count(prior: object) -> float:
-    if isinstance(prior, bool) or not isinstance(prior, Real) or not 0 < float(prior) < np.inf:
-        raise InputError(f"prior must be a positive pseudo-count, not {prior!r}.")
-    return float(prior)
-
-
-def _estimate(tally: Tally, prior: Any, never_left: NeverLeft | None) -> FittedChain:
+def _estimate(tally: Tally, prior: Any, never_left: NeverLeft | None) -> DirichletRows:
     if never_left not in (None, *get_args(NeverLeft)):
         raise InputError(f"never_left must be 'absorbing', 'uniform' or 'restart', not {never_left!r}.")
     counts, size = tally.counts, len(tally.states)
     alphas = counts.astype(float)
     if isinstance(prior, Real):
-        alphas = alphas + _pseudo_count(prior) * _every_move(tally, np.ones(size, dtype=bool))
+        alphas = alphas + number("prior", prior, "positive") * _every_move(tally, np.ones(size, dtype=bool))
     elif prior is not None:
         alphas = alphas + sparse.csr_array(labelled_matrix(prior, tally.states)[0])
     stuck, fixed = row_sums(counts) == 0, sparse.csr_array((size, size))
@@ -220,7 +177,7 @@ def _estimate(tally: Tally, prior: Any, never_left: NeverLeft | None) -> FittedC
             "is unknown. Give never_left='absorbing', 'uniform' or 'restart', or a prior such as prior=1."
         )
     alphas = scale_rows(alphas, 1.0 * ~stuck).sorted_indices()
-    return FittedChain(counts, alphas, sparse.csr_array(fixed), tally.states, prior is not None)
+    return DirichletRows(tally.states, counts, alphas, sparse.csr_array(fixed), prior is not None)
 
 
 def _ends_for_good(tally: Tally) -> Array:
@@ -244,7 +201,7 @@ def compare_orders(
     Lower "aic" and "bic" are better. "log_evidence" is the exact marginal likelihood under the Dirichlet
     `prior`, and "probability" is the posterior of each order when all are equally likely beforehand.
     """
-    observed, alpha = observe(sequences, states, column, by), _pseudo_count(prior)
+    observed, alpha = observe(sequences, states, column, by), number("prior", prior, "positive")
     max_order, width = whole_number("max_order", max_order, 1, MOST_ORDER), len(observed.symbols)
     times = np.flatnonzero(observed.history_lengths() >= max_order)
     if not times.size:
@@ -254,11 +211,12 @@ def compare_orders(
         contexts = observed.contexts(times - 1, order)
         counts = _count(contexts, observed.codes[times], contexts.max() + 1, width)
         cells, totals = counts.data, row_sums(counts)
-        likelihood = special.xlogy(cells, cells).sum() - special.xlogy(totals, totals).sum()
-        evidence = _log_rising(alpha, cells) - _log_rising(alpha * width, totals)
+        log_likelihood = special.xlogy(cells, cells).sum() - special.xlogy(totals, totals).sum()
+        log_evidence = _log_rising(alpha, cells) - _log_rising(alpha * width, totals)
         with np.errstate(over="ignore"):
             free = np.float64(width) ** order * (width - 1)
-        rows.append((free, likelihood, 2 * (free - likelihood), free * np.log(len(times)) - 2 * likelihood, evidence))
+        aic, bic = 2 * (free - log_likelihood), free * np.log(len(times)) - 2 * log_likelihood
+        rows.append((free, log_likelihood, aic, bic, log_evidence))
     columns = ["parameters", "log_likelihood", "aic", "bic", "log_evidence"]
     table = pd.DataFrame(rows, columns=columns).rename_axis("order")
     return table.assign(probability=special.softmax(table["log_evidence"].to_numpy()))

@@ -130,8 +130,8 @@ def _wide_weights(moves: Array) -> Array:
             order = np.append(np.delete(order, traps[0]), order[traps[0]])
             continue
         inflows = np.log(np.vstack([factors.table[:, :-1], factors.entering(ordered[-1, :-1])]))
-        logs = np.zeros(len(moves))
+        log_weights = np.zeros(len(moves))
         for k in reversed(range(len(stays))):
-            logs[k] = np.logaddexp.reduce(logs[k + 1 :] + inflows[k + 1 :, k]) + np.log(stays[k])
-        return np.exp(logs - logs.max())[np.argsort(order)]
+            log_weights[k] = np.logaddexp.reduce(log_weights[k + 1 :] + inflows[k + 1 :, k]) + np.log(stays[k])
+        return np.exp(log_weights - log_weights.max())[np.argsort(order)]
     raise out_of_range()

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
-from stanchion.markov.matrices import SMALL_STATES, Matrix, dense, entry_rows, row_sums, scale_rows
+from stanchion.markov.matrices import Matrix, dense, dense_if_small, entry_rows, row_sums, scale_rows
 from stanchion.markov.readers import read_transitions
 from stanchion.markov.states import as_index, name_at, positions
 
@@ -76,7 +76,7 @@ def _from_mapping(table: Mapping[Hashable, Any]) -> tuple[Matrix, pd.Index]:
     targets = pd.Index([target for row in table.values() for target in row], tupleize_cols=False)
     columns = names.get_indexer(targets)
     if (columns < 0).any():
-        name = name_at(targets, int(columns.argmin()))
+        name = name_at(targets, columns.argmin())
         raise InputError(f"State {name!r} has no row. If it is absorbing, add {name!r}: {{{name!r}: 1}}.")
     try:
         values = np.array([value for row in table.values() for value in row.values()], dtype=float)
@@ -85,7 +85,7 @@ def _from_mapping(table: Mapping[Hashable, Any]) -> tuple[Matrix, pd.Index]:
         raise InputError(f"Row {name!r} holds something that is not a number.") from None
     offsets = np.cumsum([0, *map(len, table.values())])
     matrix = sparse.csr_array((values, columns, offsets), shape=(len(names), len(names)))
-    return matrix.toarray() if len(names) <= SMALL_STATES else matrix, names
+    return dense_if_small(matrix), names
 
 
 def _is_numeric(row: Any) -> bool:
@@ -97,7 +97,8 @@ def _is_numeric(row: Any) -> bool:
 
 def _from_array(table: Any, names: pd.Index | None) -> Matrix:
     def row(position: int) -> str:
-        return f"Row {name_at(names, position) if names is not None and position < len(names) else position!r}"
+        is_named = names is not None and position < len(names)
+        return f"Row {name_at(names, position) if is_named else position!r}"
 
     if getattr(getattr(table, "dtype", None), "kind", "") == "c":
         raise InputError("The matrix holds complex numbers.")
@@ -140,13 +141,11 @@ def _checked(matrix: Matrix, names: pd.Index) -> Matrix:
     bad = np.flatnonzero(~((entries.data >= 0) & (entries.data < np.inf)))
     if bad.size:
         value = entries.data[bad[0]]
-        problem = (
-            "a missing value (NaN)" if np.isnan(value) else "a negative entry" if value < 0 else "an infinite entry"
-        )
-        raise InputError(
-            f"Row {name_at(names, rows[bad[0]])!r} has {problem} "
-            f"in column {name_at(names, entries.indices[bad[0]])!r}" + ("." if np.isnan(value) else f": {value:g}.")
-        )
+        row, column = name_at(names, rows[bad[0]]), name_at(names, entries.indices[bad[0]])
+        if np.isnan(value):
+            raise InputError(f"Row {row!r} has a missing value (NaN) in column {column!r}.")
+        problem = "a negative entry" if value < 0 else "an infinite entry"
+        raise InputError(f"Row {row!r} has {problem} in column {column!r}: {value:g}.")
     entries.eliminate_zeros()
     return entries.toarray() if is_dense else entries
 

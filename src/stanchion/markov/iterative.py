@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
 from stanchion.core.arrays import Array
+from stanchion.core.streams import fixed_stream
 from stanchion.markov.matrices import Sparse
 from stanchion.markov.structure import reachable
 
@@ -28,8 +29,8 @@ FLOOR = 1e-290
 ROUNDS = 40
 
 
-class _Failed(Exception):
-    pass
+class _UnprovenError(Exception):
+    """No solution was found whose error bound holds."""
 
 
 @np.errstate(all="ignore")
@@ -42,7 +43,7 @@ def certified(jumps: Sparse, given: Array, effort: Effort, *, connected: bool = 
         try:
             correct = _factored(inner) if effort == "lu" else _krylov(inner, effort)
             found = _refine(inner, given[support] / given.max() + FLOOR * ROUNDING, correct)
-        except _Failed:
+        except _UnprovenError:
             return None
         x[support] = np.where(found > FLOOR, found, 0.0) * given.max()
     return x
@@ -53,7 +54,7 @@ def _krylov(jumps: Sparse, iterations: int) -> Corrector:
         relative = LinearOperator(jumps.shape, lambda v: v - jumps @ (x * v) / x, dtype=float)
         change, status = bicgstab(relative, residual, rtol=tolerance, maxiter=iterations)
         if status > 0:
-            raise _Failed
+            raise _UnprovenError
         return change
 
     return correct
@@ -64,14 +65,14 @@ def _factored(jumps: Sparse) -> Corrector:
     try:  # Diagonal pivots are stable for these matrices, and keep the order that limits fill.
         factors = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     except RuntimeError:
-        raise _Failed from None
+        raise _UnprovenError from None
     return lambda x, residual, _: factors.solve(x * residual) / x
 
 
 def _refine(jumps: Sparse, given: Array, correct: Corrector) -> Array:
     # Each round solves for x relative to the last, so small entries gain as many digits as large ones.
     # BiCGSTAB breaks down on a residual with few nonzero entries, which a jitter avoids.
-    jitter = np.random.default_rng(0).uniform(0.9, 1.1, len(given))
+    jitter = fixed_stream().uniform(0.9, 1.1, len(given))
     x, previous = jitter, np.inf
     for _ in range(ROUNDS):
         residual = (given + jumps @ x - x) / x
@@ -88,4 +89,4 @@ def _refine(jumps: Sparse, given: Array, correct: Corrector) -> Array:
         previous = worst
         change = correct(x, residual / worst, float(np.clip(ROUNDING / worst, 1e-9, 1e-2)))
         x = given + jumps @ (x * np.maximum(1 + worst * change, 1e-8))
-    raise _Failed
+    raise _UnprovenError

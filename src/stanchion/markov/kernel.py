@@ -10,14 +10,14 @@ from scipy import sparse
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, LimitError
 from stanchion.markov import solvers
-from stanchion.markov.balance import reversible_weights
-from stanchion.markov.matrices import SMALL_STATES, Matrix, block, dense, row_sums, scale_rows
-from stanchion.markov.structure import Structure, reachable
+from stanchion.markov.detailed_balance import reversible_weights
+from stanchion.markov.matrices import Matrix, block, dense_if_small, normalised_rows, scale_rows
+from stanchion.markov.structure import ClassStructure, reachable
 
 MOST_PHASED_LINKS = 20_000_000
 
 
-class Kernel(Structure):
+class TransitionKernel(ClassStructure):
     """A matrix whose rows sum to 1."""
 
     def recurrent_blocks(self) -> Iterator[tuple[Array, Matrix]]:
@@ -31,11 +31,11 @@ class Kernel(Structure):
             yield self.members[span], grouped[span, span]
 
     @cached_property
-    def weights(self) -> Array:
+    def stationary(self) -> Array:
         """Each state's stationary probability within its own class: 0 if it is transient."""
         weights = self.recurrent.astype(float)
         for states, matrix in self.recurrent_blocks():
-            weights[states] = solvers.stationary(dense(matrix) if len(states) <= SMALL_STATES else matrix)
+            weights[states] = solvers.stationary(dense_if_small(matrix))
         return weights
 
     @cached_property
@@ -55,23 +55,22 @@ class Kernel(Structure):
         """The matrix of the chain run backwards in equilibrium. There must be no transient state."""
         if self.is_reversible:
             return self.matrix
-        if self.weights.min() < 1e-290:
+        if self.stationary.min() < 1e-290:
             raise ComputationError("The chain cannot be reversed: some stationary probabilities underflow.")
-        flows = scale_rows(self.matrix, self.weights).T
-        flows = flows if isinstance(flows, np.ndarray) else flows.tocsr()
-        return scale_rows(flows, 1 / row_sums(flows))
+        flows = scale_rows(self.matrix, self.stationary).T
+        return normalised_rows(flows if isinstance(flows, np.ndarray) else flows.tocsr())
 
     def long_run(self, start: Array) -> Array:
         """The limit of the average of the first t distributions, which always exists."""
         if self.closed.sum() == 1:
-            return self.weights
+            return self.stationary
         transient, arrivals = ~self.recurrent, start.copy()
         if start[transient].any():
             visits = np.zeros(self.size)
             visits[transient] = solvers.solve(*self.confined(transient), start[transient], left=True)
             arrivals += visits @ self.matrix
         shares = np.bincount(self.labels, arrivals * self.recurrent)
-        return self.weights * (shares / shares.sum())[self.labels]
+        return self.stationary * (shares / shares.sum())[self.labels]
 
     def oscillating_class(self, start: Array) -> int | None:
         """A periodic class whose phases get unequal shares of `start`, so that there is no limit."""

@@ -30,6 +30,10 @@ def dense(matrix: Matrix) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def dense_if_small(matrix: Matrix) -> Matrix:
+    return dense(matrix) if matrix.shape[0] <= SMALL_STATES else matrix
+
+
 def row_sums(matrix: Matrix) -> Array:
     return matrix @ np.ones(matrix.shape[1])
 
@@ -50,6 +54,10 @@ def scale_rows(matrix: Matrix, factors: Array) -> Matrix:
     if isinstance(matrix, np.ndarray):
         return matrix * factors[:, None]
     return with_entries(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
+
+
+def normalised_rows(weights: Matrix) -> Matrix:
+    return scale_rows(weights, 1 / row_sums(weights))
 
 
 def off_diagonal(matrix: Sparse) -> Sparse:

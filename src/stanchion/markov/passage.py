@@ -8,12 +8,12 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.markov import gth, solvers
 from stanchion.markov.dynamics import MOST_WORK
-from stanchion.markov.kernel import Kernel
+from stanchion.markov.kernel import TransitionKernel
 from stanchion.markov.matrices import DENSE_STATES, block, dense, require_dense, scale_rows
 from stanchion.markov.structure import reachable
 
 
-def _possible_and_sure(kernel: Kernel, targets: Array, avoided: Array) -> tuple[Array, Array]:
+def _possible_and_sure(kernel: TransitionKernel, targets: Array, avoided: Array) -> tuple[Array, Array]:
     if len(kernel.sizes) == 1 and not avoided.any():
         return np.ones(kernel.size, dtype=bool), np.ones(kernel.size, dtype=bool)
     backwards = scale_rows(kernel.graph, 1.0 * ~(targets | avoided)).T.tocsr()
@@ -21,7 +21,7 @@ def _possible_and_sure(kernel: Kernel, targets: Array, avoided: Array) -> tuple[
     return possible, ~reachable(backwards, ~possible)
 
 
-def hitting_probabilities(kernel: Kernel, targets: Array, avoided: Array) -> Array:
+def hitting_probabilities(kernel: TransitionKernel, targets: Array, avoided: Array) -> Array:
     """The probability of reaching the mask `targets` before the mask `avoided`, from each state."""
     possible, sure = _possible_and_sure(kernel, targets, avoided)
     result, unsure = sure.astype(float), possible & ~sure
@@ -29,7 +29,7 @@ def hitting_probabilities(kernel: Kernel, targets: Array, avoided: Array) -> Arr
     return np.minimum(result, 1.0)
 
 
-def hitting_times(kernel: Kernel, targets: Array) -> Array:
+def hitting_times(kernel: TransitionKernel, targets: Array) -> Array:
     """The expected steps to the mask `targets`: infinite where they may never be reached."""
     inside = _possible_and_sure(kernel, targets, np.zeros_like(targets))[1] & ~targets
     result = np.where(targets, 0.0, np.inf)
@@ -37,7 +37,7 @@ def hitting_times(kernel: Kernel, targets: Array) -> Array:
     return result
 
 
-def absorption_probabilities(kernel: Kernel) -> Array:
+def absorption_probabilities(kernel: TransitionKernel) -> Array:
     """The probability of ending in each recurrent class (columns) from each transient state (rows)."""
     transient, classes = ~kernel.recurrent, np.flatnonzero(kernel.closed)
     if len(classes) == 1:
@@ -49,13 +49,13 @@ def absorption_probabilities(kernel: Kernel) -> Array:
     return np.minimum(solvers.solve(*kernel.confined(transient), entries), 1.0)
 
 
-def expected_visits(kernel: Kernel) -> Array:
+def expected_visits(kernel: TransitionKernel) -> Array:
     """The fundamental matrix: visits to each transient state (columns) from each (rows)."""
     moves, leak = kernel.confined(~kernel.recurrent)
     return gth.solve(dense(moves), leak, np.eye(len(leak)), left=False)
 
 
-def passage_times(kernel: Kernel) -> Array:
+def passage_times(kernel: TransitionKernel) -> Array:
     """The expected steps from each state (rows) to each state (columns), 0 on the diagonal."""
     times = np.full((kernel.size, kernel.size), np.inf)
     for states, matrix in kernel.recurrent_blocks():
@@ -105,20 +105,16 @@ def _all_pairs(moves: Array, leak: Array, holding: Array) -> Array:
     return times
 
 
-def expected_reward(kernel: Kernel, rewards: Array, discount: float) -> Array:
+def expected_reward(kernel: TransitionKernel, rewards: Array, discount: float) -> Array:
     """The sum over t >= 0 of discount^t times the reward at t. Undiscounted, recurrent states earn 0."""
     inside = ~kernel.recurrent if discount == 1 else np.ones(kernel.size, dtype=bool)
     moves, leak = kernel.confined(inside)
-    gains_and_losses = np.maximum(np.outer(rewards[inside], [1, -1]), 0)
     values = np.zeros(kernel.size)
-    values[inside] = solvers.solve(discount * moves, 1 - discount + discount * leak, gains_and_losses) @ [
-        1,
-        -1,
-    ]
+    values[inside] = solvers.solve_signed(discount * moves, 1 - discount + discount * leak, rewards[inside])
     return values
 
 
-def reward_within(kernel: Kernel, rewards: Array, discount: float, steps: int) -> Array:
+def reward_within(kernel: TransitionKernel, rewards: Array, discount: float, steps: int) -> Array:
     """The same sum over t < steps."""
     values = np.zeros(kernel.size)
     if kernel.size > DENSE_STATES or steps <= kernel.size**3 // kernel.graph.nnz:

@@ -1,9 +1,10 @@
 """Pictures of a chain: its state diagram, its convergence, and the running averages of one path."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
@@ -17,10 +18,9 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError
 from stanchion.core.figures import COLOURS, despine, literal, new_figure
 from stanchion.markov import dynamics
-from stanchion.markov.states import codes, distribution, is_state, name_at
-
-if TYPE_CHECKING:
-    from stanchion.markov.chain import MarkovChain
+from stanchion.markov.kernel import TransitionKernel
+from stanchion.markov.matrices import dense
+from stanchion.markov.states import codes, distribution, is_state, require_one_class
 
 DIAGRAM_STATES = 30
 MOST_LABELLED_LINKS = 60
@@ -28,18 +28,18 @@ POINTS = 400
 LINK_COLOUR = "0.35"
 
 
-class Plots:
+class ChainPlots:
     """Each method returns a matplotlib Figure."""
 
-    def __init__(self, chain: "MarkovChain") -> None:
-        self._chain = chain
+    def __init__(self, kernel: TransitionKernel, states: pd.Index) -> None:
+        self._kernel, self._states = kernel, states
 
     def diagram(self, threshold: float = 0.0) -> Figure:
         """States on a circle, with an arrow for each probability above `threshold`.
 
         Each recurrent class has a colour, and transient states are grey.
         """
-        chain, size = self._chain, len(self._chain)
+        kernel, size = self._kernel, self._kernel.size
         if size > DIAGRAM_STATES:
             raise LimitError(f"A diagram of {size:,} states cannot be read; the limit is {DIAGRAM_STATES}.")
         side = 5 + size / 5
@@ -48,14 +48,14 @@ class Plots:
         # Points in the plane are complex numbers.
         places = -np.exp(-2j * np.pi * np.arange(size) / size) * (1 if size < 3 else -1j)
         radius = min(0.27, 1.25 / size)
-        colours = {state: COLOURS[i % 7] for i, members in enumerate(chain.recurrent_classes) for state in members}
-        for state, place in zip(chain.states.tolist(), places, strict=True):
-            colour = colours.get(state, "0.55")
+        colours = {label: COLOURS[i % 7] for i, label in enumerate(np.flatnonzero(kernel.closed))}
+        for state, label, place in zip(self._states.tolist(), kernel.labels, places, strict=True):
+            colour = colours.get(label, "0.55")
             axes.add_patch(Circle(_xy(place), radius, facecolor=to_rgba(colour, 0.25), edgecolor=colour, linewidth=1.5))
             points_across = 2 * radius * 72 * side / (2 + 6 * radius)
             fitting = float(np.clip(1.5 * points_across / max(len(str(state)), 1), 6, 12))
             axes.text(*_xy(place), literal(state), ha="center", va="center", fontsize=fitting)
-        matrix = chain.step_matrix().to_numpy()
+        matrix = dense(kernel.matrix)
         links = np.argwhere(matrix > threshold)
         curves = [_loop(places[i], radius) if i == j else _arc(places[i], places[j], radius) for i, j in links]
         for curve, probability in zip(curves, matrix[matrix > threshold], strict=True):
@@ -72,17 +72,17 @@ class Plots:
 
     def convergence(self, steps: int | None = None, starts: Iterable[Any] | None = None) -> Figure:
         """The distance to the stationary distribution over time, from each of `starts`."""
-        chain = self._chain
+        kernel, states = self._kernel, self._states
         if starts is None:
-            starts = chain.states[np.unique(np.linspace(0, len(chain) - 1, 6).astype(int))].tolist()
-        starts = [starts] if is_state(chain.states, starts) else list(starts)
-        chain._require_one_class()
+            starts = states[np.unique(np.linspace(0, kernel.size - 1, 6).astype(int))].tolist()
+        starts = [starts] if is_state(states, starts) else list(starts)
+        require_one_class(states, kernel)
         if not starts:
             raise InputError("starts must name at least one start.")
-        kernel, rows = chain._kernel, np.array([distribution(chain.states, start) for start in starts])
+        rows = np.array([distribution(states, start) for start in starts])
         if steps is None:
             # A chain that never mixes is worth seeing too.
-            steps = 30 if chain.period > 1 else max(10, dynamics.mixing_time(kernel, rows, 0.01))
+            steps = 30 if kernel.period > 1 else max(10, dynamics.mixing_time(kernel, rows, 0.01))
         steps = whole_number("steps", steps, 1, 2**62)
         times = np.arange(0, steps + 1, -(-steps // 100))
         figure = new_figure()
@@ -90,18 +90,18 @@ class Plots:
         axes.set_prop_cycle(color=COLOURS)
         distances = np.array(list(dynamics.distances_over_time(kernel, rows, times)))
         lines = axes.plot(times, distances, marker="o" if len(times) <= 40 else "", markersize=3)
-        names = [start if is_state(chain.states, start) else f"start {i}" for i, start in enumerate(starts, 1)]
+        names = [start if is_state(states, start) else f"start {i}" for i, start in enumerate(starts, 1)]
         axes.set(xlabel="Step", ylabel="Total-variation distance to stationary", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
         return _with_legend(figure, lines, names, "Start")
 
     def time_averages(self, path: Any) -> Figure:
         """The running share of time that `path` spends in its commonest states, and their limits, dashed."""
-        chain = self._chain
-        visited = codes(chain.states, path[0] if getattr(path, "ndim", 1) == 2 else path)
-        counts = np.bincount(visited, minlength=len(chain))
+        kernel, states = self._kernel, self._states
+        visited = codes(states, path[0] if getattr(path, "ndim", 1) == 2 else path)
+        counts = np.bincount(visited, minlength=kernel.size)
         # A path that has been absorbed has the averages of the class that it is in.
-        limits = chain.long_run(name_at(chain.states, visited[-1])).to_numpy()
+        limits = kernel.long_run((np.arange(kernel.size) == visited[-1]).astype(float))
         shown = np.sort(np.argsort(-counts, kind="stable")[:7])
         times = np.unique(np.geomspace(1, len(visited), POINTS).round().astype(int))
         figure = new_figure()
@@ -111,7 +111,7 @@ class Plots:
             lines += axes.plot(times, np.searchsorted(np.flatnonzero(visited == state), times) / times, color=colour)
             axes.axhline(limits[state], color=colour, linestyle="--", linewidth=1)
         axes.set(xscale="log", xlabel="Steps", ylabel="Share of time (dashed: stationary)")
-        return _with_legend(figure, lines, chain.states[shown].tolist(), "State")
+        return _with_legend(figure, lines, states[shown].tolist(), "State")
 
 
 def _with_legend(figure: Figure, lines: list[Line2D], names: list[Any], title: str) -> Figure:

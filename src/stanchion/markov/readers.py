@@ -25,9 +25,7 @@ RATIO = re.compile(r"(.+?) ?(?:%|/ ?([1-9]\d*))")
 def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hashable, float]] | Array:
     """Read a square table, with or without names along the top and the side, or rows of from, to, value."""
     cells, delimiter = _cells(path)
-    top = [cell.casefold() for cell in cells[0]]
-    names_ends = bool(SOURCES & set(top) and TARGETS & set(top))
-    if names_ends or (len(top) == 3 and len(cells) > 1 and all(map(_is_name, cells[:, 1]))):
+    if _end_columns(cells[0]) or (cells.shape[1] == 3 and len(cells) > 1 and all(map(_is_name, cells[:, 1]))):
         return _nested(path, _edges(path, cells, delimiter))
     if len(cells) > 1 and all(map(_is_name, cells[1:, -1])) and set(cells[1:, -1]) <= set(cells[0]):
         cells = np.roll(cells, 1, axis=1)  # The names of the rows are on the right.
@@ -35,7 +33,7 @@ def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hasha
         cells = cells[:-1]
     if cells.shape[1] > 2 and TOTAL.fullmatch(cells[0, -1]) and cells[0, -1] not in cells[1:, 0]:
         cells = cells[:, :-1]
-    has_top, has_side = _margins(cells)
+    has_top, has_side = _named_sides(cells)
     body = cells[1:] if has_top else cells
     if not body.size:
         raise InputError(f"{path} has a header but no rows.")
@@ -52,7 +50,7 @@ def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hasha
     return pd.DataFrame(values, index=labels[: len(side)], columns=labels[len(side) :])
 
 
-def _margins(cells: Array) -> tuple[bool, bool]:
+def _named_sides(cells: Array) -> tuple[bool, bool]:
     """Whether the first row, and the first column, hold names. Names may be numbers."""
     top, side = cells[0, 1:], cells[1:, 0]
     if not is_number(cells[0, 0]) and set(top) == set(side):
@@ -86,11 +84,10 @@ def read_sequences(path: PathLike, known: pd.Index | None) -> list[list[Any]]:
         _refuse_other_columns(path, filled)
     texts = list(dict.fromkeys(cell for row in filled for cell in row))
     texts = [text for text in texts if text not in GAPS or text in (names or ())]
-    labels = (
-        dict(zip(texts, _labels(texts), strict=True))
-        if names is None
-        else {text: names.get(text, text) for text in texts}
-    )
+    if names is None:
+        labels = dict(zip(texts, _labels(texts), strict=True))
+    else:
+        labels = {text: names.get(text, text) for text in texts}
     return [list(map(labels.get, row)) for row in filled]
 
 
@@ -177,17 +174,20 @@ def _values(path: PathLike, cells: Array, delimiter: str, side: list[str] | None
     return (numbers / divisors)[codes].reshape(cells.shape)
 
 
+def _end_columns(header: Array) -> list[int]:
+    """The positions of the source and target columns, or nothing unless the header names both."""
+    found = [[i for i, cell in enumerate(header) if cell.casefold() in names] for names in (SOURCES, TARGETS)]
+    return [columns[0] for columns in found] if all(found) else []
+
+
 def _edges(path: PathLike, cells: Array, delimiter: str) -> pd.DataFrame:
-    top = [cell.casefold() for cell in cells[0]]
-    if SOURCES & set(top) and TARGETS & set(top):
-        ends = [next(i for i, name in enumerate(top) if name in names) for names in (SOURCES, TARGETS)]
+    top = cells[0]
+    if ends := _end_columns(top):
         remarks = [i for i in range(len(top)) if all(_is_name(cell) or not cell for cell in cells[1:200, i])]
         cells = cells[1:, ends + [i for i in range(len(top)) if i not in ends + remarks]]
-    elif len(cells) > 1 and any(
-        _is_name(cells[0, i]) and all(map(is_number, cells[1:200, i])) for i in range(len(top))
-    ):
+    elif len(cells) > 1 and any(_is_name(top[i]) and all(map(is_number, cells[1:200, i])) for i in range(len(top))):
         cells = cells[1:]
-    elif len(cells) > 2 and _is_name(top[0]) and not {*cells[0, :2]} & {*cells[1:, :2].flat}:
+    elif len(cells) > 2 and _is_name(top[0].casefold()) and not {*cells[0, :2]} & {*cells[1:, :2].flat}:
         raise InputError(
             f"{path}: the first row ({', '.join(cells[0])}) may be a header or an edge. "
             "Begin the file with a row that names the columns source and target."

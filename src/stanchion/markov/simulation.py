@@ -88,12 +88,8 @@ class Pieces:
         """The `steps` states after `state`."""
         stepper, length, pool = self.stepper, self.length, self.pool
         cursor, stop, missed = self.cursor.data, self.stop.data, self.missed.data
-        ends, targets, offsets, bits = (
-            stepper.ends.data,
-            stepper.targets.data,
-            stepper.offsets.data,
-            stepper.bits,
-        )
+        ends, targets, offsets = stepper.ends.data, stepper.targets.data, stepper.offsets.data
+        bits = stepper.bits
         lasts: list[int] = []
         while (needed := -(-steps // length) - len(lasts)) > 0:
             # Where the stock is out, steps are taken one by one, until that has cost as much as restocking.

@@ -1,7 +1,7 @@
 """The two linear problems of a chain, each sent to the method that suits its matrix.
 
 Dense and small chains are eliminated (gth.py). Sparse ones that are long and thin are eliminated too
-(reduction.py). Well-connected ones would fill in, but they mix fast and so iterate well; grids do
+(state_reduction.py). Well-connected ones would fill in, but they mix fast and so iterate well; grids do
 neither, but have sparse LU factors (iterative.py). Elimination is the last resort of both.
 """
 
@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 from stanchion.markov import gth
-from stanchion.markov.balance import reversible_weights
+from stanchion.markov.detailed_balance import reversible_weights
 from stanchion.markov.iterative import Effort, certified
 from stanchion.markov.matrices import (
     DENSE_STATES,
@@ -22,11 +22,12 @@ from stanchion.markov.matrices import (
     Sparse,
     block,
     dense,
+    normalised_rows,
     off_diagonal,
     row_sums,
     scale_rows,
 )
-from stanchion.markov.reduction import Reduction
+from stanchion.markov.state_reduction import Reduction
 
 QUICK_ITERATIONS = 80
 MOST_ITERATIONS = 3_000
@@ -52,6 +53,11 @@ def solve(moves: Matrix, leak: Array, given: Array, *, left: bool = False) -> Ar
         return None if x is None else reduction.extend(x, shares, left).reshape(given.shape)
 
     return _by_stages(Reduction(off_diagonal(moves), leak), attempt)
+
+
+def solve_signed(moves: Matrix, leak: Array, given: Array) -> Array:
+    """Solve x = given + moves x for a vector of any signs, whose positive and negative parts are kept apart."""
+    return solve(moves, leak, np.maximum(np.outer(given, [1, -1]), 0)) @ [1.0, -1.0]
 
 
 def stationary(matrix: Matrix) -> Array:
@@ -127,7 +133,7 @@ def _iterate(
 
 def _iterate_stationary(moves: Sparse, effort: Effort) -> Array | None:
     """Count the visits to each state between two visits to a busy one, which keeps the error bound low."""
-    jumps = scale_rows(moves, 1 / row_sums(moves)).T
+    jumps = normalised_rows(moves).T
     traffic = np.ones(moves.shape[0])
     for _ in range(6):
         traffic += jumps @ traffic

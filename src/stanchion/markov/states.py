@@ -1,14 +1,14 @@
-"""From the names that users give states to positions, masks and vectors."""
+"""From the names that users give states to positions, masks and vectors, and back."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, UnknownNameError, unknown_name
+from stanchion.core.errors import ComputationError, InputError, listing, unknown_name
+from stanchion.markov.structure import ClassStructure
 
 SUGGEST_AMONG = 10_000
 
@@ -22,13 +22,13 @@ def as_index(labels: Iterable[Hashable]) -> pd.Index:
     else:
         index = pd.Index(list(labels), tupleize_cols=False)
     if index.has_duplicates:
-        raise InputError(f"The state {name_at(index, int(index.duplicated().argmax()))!r} is named twice.")
+        raise InputError(f"The state {name_at(index, index.duplicated().argmax())!r} is named twice.")
     if index.hasnans:
         raise InputError("A state has no name.")
     return index
 
 
-def name_at(states: pd.Index, position: int) -> Hashable:
+def name_at(states: pd.Index, position: int | np.integer[Any]) -> Hashable:
     """A label as a plain Python value, which prints without its numpy type."""
     return states[position : position + 1].tolist()[0]
 
@@ -37,13 +37,13 @@ def is_state(states: pd.Index, value: object) -> bool:
     return pd.api.types.is_hashable(value) and value in states
 
 
-def unknown_state(states: pd.Index, name: object) -> UnknownNameError:
-    return unknown_name("state", name, states[:SUGGEST_AMONG].tolist())
+def _is_one_name(states: pd.Index, given: object) -> bool:
+    return is_state(states, given) or isinstance(given, str) or not isinstance(given, Iterable)
 
 
 def positions(states: pd.Index, names: Any) -> Array:
     """The positions of one state or of several."""
-    if is_state(states, names) or isinstance(names, str) or not isinstance(names, Iterable):
+    if _is_one_name(states, names):
         names = [names]
     wanted = names if isinstance(names, pd.Index) else pd.Index(list(names), tupleize_cols=False)
     try:
@@ -51,7 +51,7 @@ def positions(states: pd.Index, names: Any) -> Array:
     except TypeError:
         raise InputError("A state must be text, a number or a tuple, not a list.") from None
     if (found < 0).any():
-        raise unknown_state(states, name_at(wanted, int(found.argmin())))
+        raise unknown_name("state", name_at(wanted, found.argmin()), states[:SUGGEST_AMONG].tolist())
     return found
 
 
@@ -94,7 +94,7 @@ def per_state(states: pd.Index, values: Any, what: str, missing: float = 0.0) ->
 
 def refuse_where(states: pd.Index, bad: Array, problem: str) -> None:
     if bad.any():
-        raise InputError(f"{problem} for state {name_at(states, int(bad.argmax()))!r}.")
+        raise InputError(f"{problem} for state {name_at(states, bad.argmax())!r}.")
 
 
 def weights(states: pd.Index, values: Any, what: str) -> Array:
@@ -108,7 +108,7 @@ def weights(states: pd.Index, values: Any, what: str) -> Array:
 
 def distribution(states: pd.Index, start: Any) -> Array:
     """The distribution that is certain of one state, or that has the given probabilities."""
-    if is_state(states, start) or isinstance(start, str) or not isinstance(start, Iterable):
+    if _is_one_name(states, start):
         return mask(states, start).astype(float)
     result = weights(states, start, "start")
     if abs(result.sum() - 1) > 0.0101:
@@ -116,11 +116,14 @@ def distribution(states: pd.Index, start: Any) -> Array:
     return result / result.sum()
 
 
-def fraction(name: str, value: object, *, zero: bool = False, one: bool = False) -> float:
-    """Return the argument `name` as a number between 0 and 1, with the ends that are allowed."""
-    if isinstance(value, Real):
-        number = float(value)
-        if 0 < number < 1 or (zero and number == 0) or (one and number == 1):
-            return number
-    ends = f"{'at least' if zero else 'above'} 0 and {'at most' if one else 'below'} 1"
-    raise InputError(f"{name} must be {ends}, not {value!r}.")
+def recurrent_class_names(states: pd.Index, classes: ClassStructure) -> pd.Index:
+    return states[classes.first_states[classes.closed]]
+
+
+def require_one_class(states: pd.Index, classes: ClassStructure, what: str = "single stationary distribution") -> None:
+    """Refuse `what` if there are several recurrent classes."""
+    if (count := classes.closed.sum()) > 1:
+        raise ComputationError(
+            f"There is no {what}: the chain is reducible, with {count:,} recurrent classes (those of "
+            f"{listing(recurrent_class_names(states, classes), 4)}). See stationary_distributions, or limit(start)."
+        )

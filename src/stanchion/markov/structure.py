@@ -14,7 +14,7 @@ from stanchion.core.arrays import Array
 from stanchion.markov.matrices import Matrix, Sparse, entry_rows, with_entries
 
 
-class Structure:
+class ClassStructure:
     """The classes of a transition matrix, numbered in order of their first state."""
 
     def __init__(self, matrix: Matrix) -> None:
@@ -52,8 +52,10 @@ class Structure:
         """Where each class begins in `members`, and where the last one ends."""
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
-    def states_of(self, label: int) -> Array:
-        return self.members[self.offsets[label] : self.offsets[label + 1]]
+    @property
+    def first_states(self) -> Array:
+        """The first state of each class, by whose name it goes."""
+        return self.members[self.offsets[:-1]]
 
     @cached_property
     def closed(self) -> Array:
@@ -80,8 +82,7 @@ class Structure:
     @cached_property
     def depths(self) -> Array:
         """The fewest steps to each state from the first of its class. Modulo the period, its phase."""
-        roots = self.members[self.offsets[:-1]]
-        return csgraph.dijkstra(self.within, indices=roots, unweighted=True, min_only=True).astype(np.int64)
+        return csgraph.dijkstra(self.within, indices=self.first_states, unweighted=True, min_only=True).astype(np.int64)
 
     @cached_property
     def periods(self) -> Array:
@@ -105,7 +106,7 @@ def _spreads_everywhere(links: Array) -> bool:
     return False
 
 
-def search(graph: Sparse, sources: Array) -> Array:
+def predecessors(graph: Sparse, sources: Array) -> Array:
     """Each state's predecessor in a breadth-first search from the mask `sources`; negative if unreached.
 
     The predecessor of a source is the number of states.
@@ -120,4 +121,4 @@ def search(graph: Sparse, sources: Array) -> Array:
 
 def reachable(graph: Sparse, sources: Array) -> Array:
     """The mask of states that some path leads to from the mask `sources`, these included."""
-    return sources.copy() if sources.all() or not sources.any() else search(graph, sources) >= 0
+    return sources.copy() if sources.all() or not sources.any() else predecessors(graph, sources) >= 0

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.streams import fixed_stream
 from stanchion.markov.matrices import (
     DENSE_STATES,
     SMALL_STATES,
@@ -51,7 +52,7 @@ class Reduction:
 
     def shrunk(self, *, fill: bool) -> "Reduction":
         """Remove states while that adds no links or, with `fill`, until dense elimination is quicker."""
-        rng = np.random.default_rng(0)
+        rng = fixed_stream()
         current, visited = self, 0
         while current.size > SMALL_STATES and visited < MOST_ENTRIES_VISITED:
             moves, size = current.moves, current.size

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stanchion.core.arguments import number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.markov.chain import MarkovChain
-from stanchion.markov.kernel import Kernel
+from stanchion.markov.kernel import TransitionKernel
 from stanchion.markov.matrices import SMALL_STATES, Matrix, entry_rows, scale_rows
 from stanchion.markov.passage import expected_reward
-from stanchion.markov.states import as_index, fraction, name_at, per_state, refuse_where
-from stanchion.markov.structure import search
+from stanchion.markov.states import as_index, name_at, per_state, refuse_where
+from stanchion.markov.structure import predecessors
 
 MOST_ROUNDS = 10_000
 
@@ -53,7 +54,7 @@ def best_policy(
         discount: The worth of a reward one step later. With 1, the best of the policies that are sure to
             end in a state that is absorbing and earns nothing.
     """
-    discount = fraction("discount", discount, zero=True, one=True)
+    discount = number("discount", discount, "from 0 to 1")
     if not (isinstance(transitions, Mapping) and isinstance(rewards, Mapping) and transitions):
         raise InputError("transitions and rewards must each be a mapping with an entry for every action.")
     if set(transitions) != set(rewards):
@@ -87,11 +88,11 @@ def _iterate(stacked: Matrix, gains: Array, discount: float, names: pd.Index) ->
     everywhere = np.arange(size)
     choice = gains.argmax(axis=0) if discount < 1 else _ending_policy(stacked, gains, names)
     for _ in range(MOST_ROUNDS):
-        kernel, earned = Kernel(stacked[choice * size + everywhere]), gains[choice, everywhere]
+        kernel, earned = TransitionKernel(stacked[choice * size + everywhere]), gains[choice, everywhere]
         if discount == 1 and (endless := kernel.recurrent & (earned != 0)).any():
             raise ComputationError(
                 f"The total reward is unbounded: a policy can earn for ever at "
-                f"{name_at(names, int(endless.argmax()))!r}. Give a discount below 1."
+                f"{name_at(names, endless.argmax())!r}. Give a discount below 1."
             )
         values = expected_reward(kernel, earned, discount)
         worth = gains + discount * (stacked @ values).reshape(gains.shape)
@@ -111,7 +112,7 @@ def _ending_policy(stacked: Matrix, gains: Array, names: pd.Index) -> Array:
     actions, sources = np.divmod(entry_rows(offered), size)
     rests = (offered.indices == sources) & (offered.data == 1) & (gains[actions, sources] == 0)
     backwards = sparse.csr_array((offered.data, (offered.indices, sources)), shape=(size, size))
-    nearer = search(backwards, np.bincount(sources[rests], minlength=size) > 0)
+    nearer = predecessors(backwards, np.bincount(sources[rests], minlength=size) > 0)
     refuse_where(names, nearer < 0, "A discount of 1 needs an end, an absorbing state that earns 0; none is in reach")
     useful = rests | (offered.indices == nearer[sources])
     choice = np.zeros(size, dtype=np.intp)

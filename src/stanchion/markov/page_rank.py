@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stanchion.core.arguments import number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
 from stanchion.markov import solvers
 from stanchion.markov.inputs import labelled_matrix
 from stanchion.markov.matrices import Matrix, row_sums, scale_rows
 from stanchion.markov.readers import read_edges
-from stanchion.markov.states import as_index, fraction, name_at, positions, weights
+from stanchion.markov.states import as_index, name_at, positions, weights
 
 DENSE_PAGES = 100
 POWER_ROUNDS = 50
@@ -46,7 +47,7 @@ def pagerank(
         dangling: Weights for where the surfer goes from a page with no links. By default, as for a jump.
         nodes: All the pages, in order, if some have no links either way.
     """
-    damping = fraction("damping", damping, zero=True)
+    damping = number("damping", damping, "at least 0 and below 1")
     links, pages = labelled_matrix(edges, nodes) if sparse.issparse(edges) else _link_matrix(edges, nodes)
     totals = row_sums(links)
     stuck = totals == 0
@@ -127,11 +128,8 @@ def _ends_and_weights(edges: Any) -> tuple[Array, Array | None, Array]:
         table = pd.DataFrame(edges, copy=False)
         if {"source", "target"} <= set(table.columns):
             table = table[["source", "target", *table.columns.drop(["source", "target"])]]
-        return (
-            table.iloc[:, :2].to_numpy().ravel(),
-            table.iloc[:, 2].to_numpy() if table.shape[1] == 3 else None,
-            listed,
-        )
+        strengths = table.iloc[:, 2].to_numpy() if table.shape[1] == 3 else None
+        return table.iloc[:, :2].to_numpy().ravel(), strengths, listed
     if hasattr(edges, "edges"):
         raise InputError("Pass a graph's links, as in graph.to_directed().edges, and nodes=graph.nodes.")
     if not isinstance(edges, Iterable):
