@@ -5,6 +5,7 @@ from hypothesis import strategies as some
 from numpy import exp, log
 from scipy import special, stats
 
+from stanchion.core.budget import Budget, OutOfTimeError
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.exact.marginals import scalar_marginals
 from stanchion.exact.quadrature import quadrature
@@ -225,6 +226,39 @@ def test_summaries():
 
 def test_constant_elements_are_left_out_of_the_summary():
     assert list(quadrature(Formula(lambda u: normal(u), lambda u: [1 + 0 * u, u])).summary().index) == ["y"]
+
+
+def test_a_budget_is_charged_for_every_integral_and_changes_no_answer():
+    density, budget = Formula(lambda x: normal(x)), Budget.lasting(1e6)
+    plain, result = quadrature(density), quadrature(density, budget=budget)
+    assert result.log_evidence == plain.log_evidence
+    assert budget.spent == result.evaluations == plain.evaluations
+    assert result.expect(lambda p: p["x"] > 1) == plain.expect(lambda p: p["x"] > 1)
+    assert budget.spent > result.evaluations
+
+
+@pytest.mark.parametrize(
+    "limits", [{"max_evaluations": 50}, {"budget": Budget(80, spent=30)}, {"max_evaluations": 50, "budget": Budget(80)}]
+)
+def test_the_tighter_limit_on_evaluations_holds(limits):
+    with pytest.raises(ComputationError, match="in 50 evaluations"):
+        quadrature(Formula(lambda x: normal(x)), **limits)
+
+
+def test_a_deadline_stops_a_large_batch_and_later_expectations():
+    budget, batches = Budget.lasting(1e6), []
+
+    def slow(x):
+        budget.deadline = 0
+        batches.append(len(x))
+        return normal(x)
+
+    result = quadrature(Formula(lambda x: normal(x)), budget=budget)
+    with pytest.raises(OutOfTimeError):
+        quadrature(Formula(slow), budget=budget)
+    assert batches == [128]
+    with pytest.raises(OutOfTimeError):
+        result.expect(lambda p: p["x"] > 1)
 
 
 def test_bad_arguments():

@@ -107,6 +107,7 @@ class MixtureDistribution:
         return np.sqrt(self.var())
 
     def rvs(self, size: int | tuple[int, ...] = (), random_state: Any = None) -> Any:
+        # As in scipy, this may be a generator or any seed of numpy's, which `core.streams` would refuse.
         rng = np.random.default_rng(random_state)
         draws = np.array([part.rvs(size=size, random_state=rng) for part in self.components])
         chosen = rng.choice(len(draws), size=size, p=self.weights)

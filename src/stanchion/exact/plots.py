@@ -61,5 +61,5 @@ def _draw(axes: Axes, curves: Mapping[str, Marginal]) -> None:
         # A density that is infinite at the edge of its support must not set the height.
         clear = (x > edges[0] + margin / 10) & (x < edges[1] - margin / 10)
         top = max(top, y[clear].max(initial=0))
-    axes.set(xlim=(low, high), ylim=(0, 1.08 * top or None))
+    axes.set(xlim=(low, high), ylim=(0, 1.08 * top if top else None))
     axes.locator_params(nbins=5)

@@ -35,11 +35,12 @@ def read_transitions(path: PathLike) -> pd.DataFrame | dict[Hashable, dict[Hasha
         cells = cells[:, :-1]
     has_top, has_side = _named_sides(cells)
     body = cells[1:] if has_top else cells
+    first_column = 1 if has_side else 0
     if not body.size:
         raise InputError(f"{path} has a header but no rows.")
     side = body[:, 0].tolist() if has_side else None
-    values = _values(path, body[:, 1:] if has_side else body, delimiter, side)
-    names = cells[0, int(has_side) :].tolist() if has_top else side
+    values = _values(path, body[:, first_column:], delimiter, side)
+    names = cells[0, first_column:].tolist() if has_top else side
     if names is None:
         return values
     if (side is None and len(names) != len(values)) or len(names) != values.shape[1]:

@@ -35,12 +35,16 @@ class Mixture(Family):
         if given.shape != (len(components),) or not given.any():
             raise InputError(f"weights needs a value for each of {len(components)} components, not all zero.")
         self.components: tuple[Family, ...] = ()
-        log_weights = []
+        log_weights: list[float] = []
         with np.errstate(divide="ignore"):
             for part, log_weight in zip(components, np.log(given), strict=True):
                 prior = part.as_prior()
-                self.components += prior.components if isinstance(prior, Mixture) else (prior,)
-                log_weights += list(log_weight + (prior._log_prior if isinstance(prior, Mixture) else np.zeros(1)))
+                if isinstance(prior, Mixture):
+                    self.components += prior.components
+                    log_weights.extend(log_weight + prior._log_prior)
+                else:
+                    self.components += (prior,)
+                    log_weights.append(log_weight)
         self._log_prior: Array = special.log_softmax(log_weights)
         if len(models := dict.fromkeys(part._sampling_model for part in self.components)) > 1:
             raise InputError(f"The components must be priors for the same model, but include {listing(models)}.")
@@ -101,12 +105,12 @@ def _joint_mode(parts: Sequence[JointFamily], log_weights: Array) -> Any:
     """Climb from each component's mode by expectation-maximisation, and keep the highest point."""
     summits = []
     for part in parts:
-        point, height = part.mode(), -np.inf
+        point, log_density = part.mode(), -np.inf
         for _ in range(_MODE_STEPS):
-            logs = log_weights + np.array([other._log_density(point) for other in parts])
-            previous, height = height, special.logsumexp(logs)
-            if not previous + 1e-14 < height < np.inf:
+            log_terms = log_weights + np.array([other._log_density(point) for other in parts])
+            previous, log_density = log_density, special.logsumexp(log_terms)
+            if not previous + 1e-14 < log_density < np.inf:
                 break
-            point = part._pooled_mode(parts, special.softmax(logs))
-        summits.append((height, point))
+            point = part._pooled_mode(parts, special.softmax(log_terms))
+        summits.append((log_density, point))
     return max(summits, key=lambda summit: summit[0])[1]

@@ -44,7 +44,7 @@ class NormalNormal(Family):
         else:
             raise InputError("Give either the values, or their mean and n.")
         share, shift = n / (self._n + n), mean - self._average
-        between = self._n and self._n * share * (shift / self.known_sd) ** 2
+        between = self._n * share * (shift / self.known_sd) ** 2 if self._n else 0.0
         return self._updated(
             _n=self._n + n,
             _average=self._average + share * shift,

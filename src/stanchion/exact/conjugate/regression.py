@@ -62,11 +62,7 @@ class _UnknownVariance(JointFamily):
         return plain(vector.reshape(self._vector_shape).copy())
 
     def _point(self, location: Array, variance: float) -> dict[str, Any]:
-        return {
-            self._LOCATION: self._shaped(location),
-            "sd": float(variance**0.5),
-            "variance": float(variance),
-        }
+        return {self._LOCATION: self._shaped(location), "sd": float(variance**0.5), "variance": float(variance)}
 
     def _student(self, centre: Any, relative_variance: Any) -> Any:
         scale = np.sqrt(relative_variance * self.variance_scale / self.variance_shape)
@@ -118,7 +114,9 @@ class _UnknownVariance(JointFamily):
             self._LOCATION: stats.t(self._n - 1, self._shaped(location), self._shaped(scales)),
             "sd": sd_distribution((self._n - 1) / 2, squares / 2),
         }
-        return found | ({"variance": stats.invgamma(self._n / 2 - 1, scale=squares / 2)} if self._n > 2 else {})
+        if self._n > 2:
+            found["variance"] = stats.invgamma(self._n / 2 - 1, scale=squares / 2)
+        return found
 
     @classmethod
     def _pooled_mode(cls, families: Sequence[Self], shares: Array) -> dict[str, Any]:

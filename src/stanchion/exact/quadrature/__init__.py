@@ -1,6 +1,6 @@
 """Deterministic integration of a density of one or two parameters."""
 
 from stanchion.exact.quadrature.marginal import QuadratureMarginal
-from stanchion.exact.quadrature.posterior import Approximation, Quadrature, quadrature
+from stanchion.exact.quadrature.posterior import Quadrature, QuadratureEstimate, quadrature
 
-__all__ = ["Approximation", "Quadrature", "QuadratureMarginal", "quadrature"]
+__all__ = ["Quadrature", "QuadratureEstimate", "QuadratureMarginal", "quadrature"]

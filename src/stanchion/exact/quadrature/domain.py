@@ -6,37 +6,53 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.budget import Budget, OutOfTimeError
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.exact.quadrature.peaks import FARTHEST
 
+type LogDensity = Callable[[Array], Array]
+
+_POINTS_BETWEEN_CHECKS = 128  # Of the clock, if there is a deadline.
 _REACH = 1e3  # Probes are dense out to twice this, and sparse from there to the horizon.
 _HORIZON = 1e12
 _SAFE = 20.0
 _BOUNDED_HORIZON = 45.0  # On a log or logit scale; densities are mostly rounding error beyond it.
 
 
-class Budget:
-    """A log density that counts its evaluations, and gives up after `most`. It is -inf beyond `fence`."""
+class CountedDensity:
+    """A log density that is charged to `budget`, and gives up after `most` evaluations. It is -inf beyond `fence`."""
 
-    def __init__(self, log_density: Callable[[Array], Array], most: int, fence: Array) -> None:
-        self._log_density, self._most, self._fence = log_density, most, fence
-        self.spent = 0
+    def __init__(self, log_density: LogDensity, budget: Budget, most: int, fence: Array) -> None:
+        self._log_density, self._budget, self.fence = log_density, budget, fence
+        self._allowed, self._spent_before = min(most, max(budget.left, 0)), budget.spent
+
+    @property
+    def evaluations(self) -> int:
+        return self._budget.spent - self._spent_before
 
     def __call__(self, points: Array) -> Array:
         if not len(points):
             return np.empty(0)
-        self.spent += len(points)
-        if self.spent > self._most:
+        self._budget.spent += len(points)
+        if self.evaluations > self._allowed:
             raise ComputationError(
-                f"Quadrature did not converge in {self._most:,} evaluations. The density may be improper or "
+                f"Quadrature did not converge in {self._allowed:,.0f} evaluations. The density may be improper or "
                 "noisy; if it only has very many modes, raise max_evaluations."
             )
-        logs = np.asarray(self._log_density(points), dtype=float)
-        if logs.shape != (len(points),):
-            raise InputError(f"The log density of {len(points)} points has shape {logs.shape}.")
+        size = _POINTS_BETWEEN_CHECKS if self._budget.deadline < np.inf else len(points)
+        log_densities = np.concatenate([self._batch(points[i : i + size]) for i in range(0, len(points), size)])
         # +inf comes from a parameter that has been rounded onto its bound; `lost_mass` accounts for it.
-        return np.where((logs < np.inf) & (np.abs(points) <= self._fence).all(axis=1), logs, -np.inf)
+        usable = (log_densities < np.inf) & (np.abs(points) <= self.fence).all(axis=1)
+        return np.where(usable, log_densities, -np.inf)
+
+    def _batch(self, points: Array) -> Array:
+        if self._budget.out_of_time:
+            raise OutOfTimeError("Quadrature ran out of time.")
+        log_densities = np.asarray(self._log_density(points), dtype=float)
+        if log_densities.shape != (len(points),):
+            raise InputError(f"The log density of {len(points)} points has shape {log_densities.shape}.")
+        return log_densities
 
 
 @dataclass(frozen=True)
@@ -73,7 +89,7 @@ def axes_of(density: Density, magnitudes: Array) -> list[Axis]:
     return axes
 
 
-def fence_of(density: Callable[[Array], Array], axes: list[Axis]) -> Array:
+def fence_of(density: LogDensity, axes: list[Axis]) -> Array:
     """How far each coordinate may go before rounding error in the density could pass for mass.
 
     At a shape parameter of 1e15, say, log-gammas cancel and leave noise far above the true log density.
@@ -84,12 +100,13 @@ def fence_of(density: Callable[[Array], Array], axes: list[Axis]) -> Array:
         return fence
     grids = [np.arange(-axis.reach, axis.reach, 2.0) if axis.bounded else axis.probes(0.9, 7.0) for axis in axes]
     points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(axes))
-    logs, distance = density(points), np.abs(points[:, bounded]).max(axis=1)
-    best = logs[distance < _SAFE].max()
-    far = np.flatnonzero((distance >= _SAFE) & (logs > best - 1e4))
+    log_densities, distance = density(points), np.abs(points[:, bounded]).max(axis=1)
+    best = log_densities[distance < _SAFE].max()
+    far = np.flatnonzero((distance >= _SAFE) & (log_densities > best - 1e4))
     before, after = (density(points[far] + step * bounded) for step in (-1e-9, 1e-9))
-    noise = np.abs(before + after - 2 * logs[far])
-    harmful = np.isfinite(noise) & (noise > 1e-3 + 1e-12 * np.abs(logs[far])) & (logs[far] + noise > best - 30)
+    noise = np.abs(before + after - 2 * log_densities[far])
+    noisy = np.isfinite(noise) & (noise > 1e-3 + 1e-12 * np.abs(log_densities[far]))
+    harmful = noisy & (log_densities[far] + noise > best - 30)
     if (harmful & (noise > 1)).any():
         fence[bounded] = distance[far][harmful].min()
     return fence

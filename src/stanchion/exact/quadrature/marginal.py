@@ -11,8 +11,8 @@ from scipy import interpolate
 from stanchion.core.errors import ComputationError
 from stanchion.exact.distributions import quantiles
 from stanchion.exact.intervals import Interval, equal_tailed, highest_density
+from stanchion.exact.quadrature.cdf import Table
 from stanchion.exact.quadrature.peaks import FARTHEST
-from stanchion.exact.quadrature.tables import Table
 
 _FINEST_MASS = 1e-11
 

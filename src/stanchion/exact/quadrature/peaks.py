@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.exact.quadrature.panels import EPSILON, LineDensity, group_max
+from stanchion.exact.quadrature.clenshaw_curtis import EPSILON, LineDensity
+from stanchion.exact.quadrature.rows import group_max
 
 FARTHEST = 1e100
 HOPELESS = 700.0  # A log density this far below the best is only located roughly.
@@ -22,19 +23,19 @@ _ONE_SIDED = np.arange(1, 7) / 7
 
 @dataclass(frozen=True)
 class Probes:
-    """Log densities `y` at positions `x`, sorted by line and then position. Gap i follows probe i."""
+    """Log densities at positions `x`, sorted by line and then position. Gap i follows probe i."""
 
     lines: int
     line: Array
     x: Array
-    y: Array
+    log_densities: Array
 
     @staticmethod
     def none(lines: int) -> "Probes":
         return Probes(lines, np.empty(0, dtype=int), np.empty(0), np.empty(0))
 
     def merged(self, found: list[tuple[Array, Array, Array]]) -> "Probes":
-        line, x, y = (np.concatenate(part) for part in zip((self.line, self.x, self.y), *found, strict=True))
+        line, x, y = map(np.concatenate, zip((self.line, self.x, self.log_densities), *found, strict=True))
         order = np.lexsort((x, line))
         order = order[np.r_[True, (np.diff(x[order]) != 0) | (np.diff(line[order]) != 0)]]
         return Probes(self.lines, line[order], x[order], y[order])
@@ -50,9 +51,9 @@ class Probes:
     @cached_property
     def rising(self) -> Array:
         """Whether the density rises across each gap. A change within rounding error keeps the direction."""
-        change = np.diff(self.y)
-        clear = ~(np.abs(change) <= 1e-10 + 16 * EPSILON * np.abs(self.y[1:])) | np.isinf(change) | ~self.is_gap
-        last_clear = np.maximum.accumulate(np.arange(len(change)) * clear)
+        change, rounding = np.diff(self.log_densities), 1e-10 + 16 * EPSILON * np.abs(self.log_densities[1:])
+        clear = ~(np.abs(change) <= rounding) | np.isinf(change) | ~self.is_gap
+        last_clear = np.maximum.accumulate(np.where(clear, np.arange(len(change)), 0))
         return (self.is_gap & (change > 0))[last_clear]
 
     @cached_property
@@ -62,7 +63,7 @@ class Probes:
     @cached_property
     def least_masses(self) -> Array:
         """The log mass of each gap, if the density in it is as low as its lower end."""
-        return np.minimum(self.y[:-1], self.y[1:]) + self.log_gaps
+        return np.minimum(self.log_densities[:-1], self.log_densities[1:]) + self.log_gaps
 
     @cached_property
     def log_mass(self) -> Array:
@@ -72,8 +73,13 @@ class Probes:
     @cached_property
     def top(self) -> Array:
         """The highest probe of each line."""
-        highest = np.flatnonzero(self.y == group_max(self.line, self.y, self.lines)[self.line])
-        return highest[np.searchsorted(self.line[highest], np.arange(self.lines))]
+        tops = np.flatnonzero(self.log_densities == group_max(self.line, self.log_densities, self.lines)[self.line])
+        return tops[np.searchsorted(self.line[tops], np.arange(self.lines))]
+
+    @property
+    def highest(self) -> Array:
+        """The largest log density on each line."""
+        return self.log_densities[self.top]
 
     @cached_property
     def ends(self) -> Array:
@@ -84,18 +90,18 @@ class Probes:
     def beyond(self, ends: Array) -> Array:
         """The rough log mass outside these probes: their density times their distance from the middle."""
         middle = np.clip(self.x[self.top], *self.x[self.ends + np.array([2, -2])].T)
-        return self.y[ends] + np.log(np.abs(self.x[ends] - middle[:, None]))
+        return self.log_densities[ends] + np.log(np.abs(self.x[ends] - middle[:, None]))
 
     def brackets(self) -> tuple[Array, Array]:
         """The positions and log densities of each peak between its two neighbours."""
         triples = self.peaks[:, None] + np.arange(-1, 2)
-        return self.x[triples], self.y[triples]
+        return self.x[triples], self.log_densities[triples]
 
     def summits(self) -> Array:
         """On a single line, the places on each side of each peak where the density is clearly lower."""
         reach = 2 ** np.arange(len(self.x).bit_length() + 1)
         around = np.clip(self.peaks[:, None, None] + np.outer(reach, [-1, 1]), 0, len(self.x) - 1)
-        lower = self.y[around] < self.y[self.peaks, None, None] - 0.05
+        lower = self.log_densities[around] < self.log_densities[self.peaks, None, None] - 0.05
         lower[:, -1] = True
         return self.x[np.take_along_axis(around, lower.argmax(axis=1)[:, None], axis=1)[:, 0]]
 
@@ -113,7 +119,7 @@ def search(density: LineDensity, known: Probes, line: Array, x: Array, floor: fl
     """
     probes = _extended(density, known.merged([(line, x, density(line, x))]), depth)
     for _ in range(_PASSES):
-        floors = np.maximum(floor, probes.y[probes.top] - HOPELESS)
+        floors = np.maximum(floor, probes.highest - HOPELESS)
         if not (found := _climb(density, probes.line[probes.peaks], *probes.brackets(), floors)):
             break
         probes = probes.merged(found)
@@ -127,7 +133,8 @@ def _extended(density: LineDensity, probes: Probes, depth: float) -> Probes:
         outside = probes.beyond(ends)
         growing = outside >= probes.beyond(ends + np.array([1, -1]))
         matters = growing | (outside > probes.log_mass[:, None] - depth)
-        line, side = np.nonzero(matters & np.isfinite(probes.y[ends]) & (np.abs(probes.x[ends]) < FARTHEST))
+        can_go_on = np.isfinite(probes.log_densities[ends]) & (np.abs(probes.x[ends]) < FARTHEST)
+        line, side = np.nonzero(matters & can_go_on)
         if not len(line):
             return probes
         end, other = probes.x[ends[line, side], None], probes.x[ends[line, 1 - side], None]
@@ -138,7 +145,7 @@ def _extended(density: LineDensity, probes: Probes, depth: float) -> Probes:
 
 
 def _climb(density: LineDensity, line: Array, x: Array, y: Array, floors: Array) -> list[tuple[Array, Array, Array]]:
-    """Narrow each bracket fourfold at a time. The trail of probes is graded, and may reveal more peaks."""
+    """Narrow each bracket `x`, of log densities `y`, fourfold at a time. The graded trail may reveal more peaks."""
     found: list[tuple[Array, Array, Array]] = []
     while True:
         gaps, drops = np.diff(x), y[:, [1]] - y[:, ::2]

@@ -1,6 +1,7 @@
 """The posterior by quadrature: its evidence, marginals and expectations, each with an error estimate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,15 +10,16 @@ from numpy.typing import ArrayLike
 
 from stanchion.core.arguments import numbers, whole_number
 from stanchion.core.arrays import Array, element_names
+from stanchion.core.budget import Budget
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError, InputError, unknown_name
-from stanchion.exact.quadrature.domain import Budget, axes_of, columns, fence_of, out_of_range
+from stanchion.exact.quadrature.cdf import Table, tabulate
+from stanchion.exact.quadrature.domain import CountedDensity, axes_of, columns, fence_of, out_of_range
 from stanchion.exact.quadrature.marginal import QuadratureMarginal
-from stanchion.exact.quadrature.modes import Modes, find_modes
+from stanchion.exact.quadrature.modes import find_modes
 from stanchion.exact.quadrature.peaks import FARTHEST
 from stanchion.exact.quadrature.rule import Rule
 from stanchion.exact.quadrature.sweeps import WORST_ERROR, DivergentError, Plane, sweep_line
-from stanchion.exact.quadrature.tables import Table, tabulate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +33,7 @@ _ROUNDING = 1e-13
 _OVERFLOWING = 1e250
 
 
-class Approximation(NamedTuple):
+class QuadratureEstimate(NamedTuple):
     """A number, and an estimate of its absolute error that is usually far too large."""
 
     value: float
@@ -44,12 +46,16 @@ def quadrature(
     hints: ArrayLike = (),
     magnitudes: ArrayLike = (),
     max_evaluations: int = 3_000_000,
+    budget: Budget | None = None,
 ) -> "Quadrature":
     """Integrate a density of one or two parameters, searching for its modes.
 
     `hints` are unconstrained points, (n, dim), near which to look. `magnitudes` are sizes, such as those
     of the data, that widen the close search beyond 1e3. Raises ComputationError if the density looks
     improper or the integral does not converge.
+
+    `max_evaluations` limits the integral, and again each expectation that needs one of its own. All of
+    them, however late, are also charged to `budget`, and raise OutOfTimeError once its deadline has passed.
     """
     if density.dim not in (1, 2):
         raise InputError(f"Quadrature needs one or two parameters, and this density has {density.dim}.")
@@ -64,18 +70,19 @@ def quadrature(
             np.unique(points.reshape(-1, density.dim), axis=0),
             np.abs(numbers("magnitudes", magnitudes)).reshape(-1),
             whole_number("max_evaluations", max_evaluations, 1),
+            budget or Budget(),
         )
 
 
 class Quadrature:
     """A converged integral, made by `quadrature`. It keeps the density, for expectations and marginals."""
 
-    def __init__(self, density: Density, hints: Array, magnitudes: Array, max_evaluations: int) -> None:
-        self._density, self._hints, self._most = density, hints, max_evaluations
+    def __init__(self, density: Density, hints: Array, magnitudes: Array, max_evaluations: int, budget: Budget) -> None:
+        self._density, self._hints, self._most, self._budget = density, hints, max_evaluations, budget
         self._axes = axes_of(density, magnitudes)
-        unfenced = Budget(density.log_density, max_evaluations, np.full(density.dim, np.inf))
-        self._fence = fence_of(unfenced, self._axes)
-        counted = Budget(unfenced, max_evaluations, self._fence)
+        counted = CountedDensity(density.log_density, budget, max_evaluations, np.full(density.dim, np.inf))
+        self._fence = fence_of(counted, self._axes)
+        counted.fence = self._fence
         if density.dim == 1:
             self._rules = [sweep_line(counted, self._axes[0], hints)]
         else:
@@ -86,8 +93,8 @@ class Quadrature:
         self._rule = max(self._rules, key=lambda rule: rule.log_mass - rule.error)
         self._error = max(rule.error + abs(rule.log_mass - self._rule.log_mass) for rule in self._rules)
         self._error += self._lost_mass(self._rule)
-        self.log_evidence = Approximation(float(self._rule.log_mass), float(self._error))
-        self.evaluations = unfenced.spent
+        self.log_evidence = QuadratureEstimate(float(self._rule.log_mass), float(self._error))
+        self.evaluations = counted.evaluations
 
     def __repr__(self) -> str:
         value, error = self.log_evidence
@@ -129,22 +136,15 @@ class Quadrature:
 
         values = columns(self._density, self._rule.typical)
         names = ["mean", "sd", "lower", "upper", "mean_error", "sd_error", "cdf_error", "note"]
-        rows = {
-            name: (
-                m.mean(),
-                m.std(),
-                *m.interval(probability),
-                m.mean_error,
-                m.std_error,
-                m.cdf_error,
-                " ".join(m.notes),
-            )
-            for (name, m), column in zip(self._scalars.items(), values.T, strict=True)
-            if np.ptp(column) > 8 * np.spacing(np.abs(column).max())
-        }
+        rows = {}
+        for (name, marginal), column in zip(self._scalars.items(), values.T, strict=True):
+            if np.ptp(column) > 8 * np.spacing(np.abs(column).max()):
+                estimates = marginal.mean(), marginal.std(), *marginal.interval(probability)
+                errors = marginal.mean_error, marginal.std_error, marginal.cdf_error
+                rows[name] = *estimates, *errors, " ".join(marginal.notes)
         return pd.DataFrame.from_dict(rows, orient="index", columns=names)
 
-    def expect(self, function: Function) -> Approximation:
+    def expect(self, function: Function) -> QuadratureEstimate:
         """The posterior mean of `function`, which maps named parameters, each (n, *shape), to n numbers.
 
         Raises ComputationError if it does not exist or does not converge.
@@ -163,7 +163,7 @@ class Quadrature:
             if not error <= tolerance * spread or np.isinf(values).any():
                 typical = np.quantile(np.abs(offsets), 0.75, weights=rule.weights, method="inverted_cdf")
                 value, error = self._expect_afresh(function, centre, float(typical or spread or 1))
-        return Approximation(centre + value, float(error + self._error * spread + np.spacing(abs(centre))))
+        return QuadratureEstimate(centre + value, float(error + self._error * spread + np.spacing(abs(centre))))
 
     def _expect_afresh(self, function: Function, centre: float, spread: float) -> tuple[float, float]:
         """Integrate again, for a function with steps, or one that moves weight into the tails."""
@@ -174,17 +174,17 @@ class Quadrature:
             return offsets, np.hypot(offsets, spread) + offsets / 2
 
         def tilted(points: Array) -> Array:
-            logs = np.array(self._density.log_density(points), dtype=float)
-            if (held := np.isfinite(logs)).any():
-                logs[held] += np.log(offsets_and_tilts(points[held])[1])
-            return logs
+            log_densities = np.array(self._density.log_density(points), dtype=float)
+            if (held := np.isfinite(log_densities)).any():
+                log_densities[held] += np.log(offsets_and_tilts(points[held])[1])
+            return log_densities
 
-        counted = Budget(tilted, self._most, self._fence)
+        counted = CountedDensity(tilted, self._budget, self._most, self._fence)
         try:
             if self._density.dim == 1:
                 rule = sweep_line(counted, self._axes[0], np.r_[self._hints.ravel(), self._rule.outer.centre])
             else:
-                modes = Modes(self._modes.points, counted(self._modes.points), self._modes.sizes)
+                modes = replace(self._modes, log_densities=counted(self._modes.points))
                 rule = Plane(counted, self._axes, modes, self._plane.crests).sweep(self._rule.axis)
             lost = self._lost_mass(rule)
             offsets, tilts = offsets_and_tilts(rule.points)
@@ -200,7 +200,7 @@ class Quadrature:
         factor = np.exp(rule.log_mass - self._rule.log_mass)
         return float(factor * value), float(factor * (error + rule.error + lost + self._error))
 
-    def _moment(self, name: str, index: tuple[int, ...], centre: float, power: int) -> Approximation:
+    def _moment(self, name: str, index: tuple[int, ...], centre: float, power: int) -> QuadratureEstimate:
         return self.expect(lambda parameters: (np.moveaxis(parameters[name], 0, -1)[index] - centre) ** power)
 
     def _table(self, column: int) -> Table:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.exact.quadrature.panels import NODES, WEIGHTS, Panels, interpolation_errors
+from stanchion.exact.quadrature.clenshaw_curtis import WEIGHTS, Panels, interpolation_errors
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,21 @@ class Rule:
     inner: Panels | None = None
 
     @cached_property
-    def outer_heights(self) -> Array:
-        return np.exp(self.outer.log_heights - self.log_mass)
+    def outer_integrand(self) -> Array:
+        return np.exp(self.outer.log_integrand - self.log_mass)
 
     @property
     def finest(self) -> Panels:
         return self.outer if self.inner is None else self.inner
 
     @cached_property
-    def heights(self) -> Array:
+    def integrand(self) -> Array:
         """The normalised integrand on the finest panels, which WEIGHTS turns into probabilities."""
         if self.inner is None:
-            return self.outer_heights
+            return self.outer_integrand
         line = self.inner.line
-        conditional = np.exp(self.inner.log_heights - self.outer.logs.ravel()[line, None])
-        return conditional * (self.outer_heights * WEIGHTS).ravel()[line, None]
+        conditional = np.exp(self.inner.log_integrand - self.outer.log_densities.ravel()[line, None])
+        return conditional * (self.outer_integrand * WEIGHTS).ravel()[line, None]
 
     def located(self, panel: Array, x: Array) -> Array:
         """The points at positions `x` on the given finest panels."""
@@ -48,7 +48,7 @@ class Rule:
     @cached_property
     def held(self) -> Array:
         """Which nodes have any weight; `points` and `weights` list only these."""
-        return self.heights > 0
+        return self.integrand > 0
 
     @cached_property
     def points(self) -> Array:
@@ -56,7 +56,7 @@ class Rule:
 
     @cached_property
     def weights(self) -> Array:
-        return (self.heights * WEIGHTS)[self.held]
+        return (self.integrand * WEIGHTS)[self.held]
 
     @cached_property
     def typical(self) -> Array:
@@ -65,13 +65,14 @@ class Rule:
 
     def average(self, values: Array) -> tuple[float, float]:
         """The integral of `values` at `points` against the normalised density, and its error."""
-        heights = np.zeros_like(self.heights)
-        heights[self.held] = self.heights[self.held] * values
-        errors = [interpolation_errors(heights), self.finest.tails(heights)]
+        integrand = np.zeros_like(self.integrand)
+        integrand[self.held] = self.integrand[self.held] * values
+        errors = [interpolation_errors(integrand), self.finest.tails(integrand)]
         if self.inner is not None:
+            line, nodes = self.inner.line, self.outer.points
             signed, absolute = (
-                np.bincount(self.inner.line, part @ WEIGHTS, self.outer.logs.size).reshape(-1, len(NODES)) / WEIGHTS
-                for part in (heights, np.abs(heights))
+                np.bincount(line, part @ WEIGHTS, nodes.size).reshape(nodes.shape) / WEIGHTS
+                for part in (integrand, np.abs(integrand))
             )
             # Tails count in absolute value: two infinite ones must not cancel.
             errors += [interpolation_errors(signed), self.outer.tails(absolute)]

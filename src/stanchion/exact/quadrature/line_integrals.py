@@ -9,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.exact.quadrature.panels import LineDensity, Panels, group_max, refine
+from stanchion.exact.quadrature.clenshaw_curtis import LineDensity, Panels, refine
 from stanchion.exact.quadrature.peaks import FARTHEST, Probes
+from stanchion.exact.quadrature.rows import group_max
 
 _CUTS = np.array([1.1, 2.2, 4.5, 9, 18, 36, 72, 144])  # The first panel edges, in t.
 
 
 @dataclass(frozen=True)
-class Integrals:
+class LineIntegrals:
     """For each line: its log mass, the relative error, and the shares of the mass that cannot be trusted."""
 
     panels: Panels
@@ -33,23 +34,23 @@ def integrate(
     depth: float,
     floor: float = -np.inf,
     stride: int = 0,
-) -> Integrals:
+) -> LineIntegrals:
     """Integrate each line down to `depth` below its peaks; with `stride`, cut a panel at every such probe."""
     outside = np.where(np.abs(probes.x[probes.ends]) >= FARTHEST, probes.beyond(probes.ends), -np.inf)
     escaping, unresolved = (
         np.minimum(np.nan_to_num(np.exp(log_mass - probes.log_mass)), 1)
         for log_mass in (outside.max(axis=1), probes.unresolved())
     )
-    wanted = (probes.y[probes.top] > floor) & (escaping < 0.01) & (unresolved < 0.5)
+    wanted = (probes.highest > floor) & (escaping < 0.01) & (unresolved < 0.5)
     panels, log_mass, error = refine(density, _layout(probes, wanted, depth, stride), probes.lines, tolerance)
     rough = np.maximum(probes.log_mass, probes.unresolved())
     error = np.where(wanted, error + escaping + unresolved, 1)
-    return Integrals(panels, np.where(wanted, log_mass, rough), error, escaping, unresolved)
+    return LineIntegrals(panels, np.where(wanted, log_mass, rough), error, escaping, unresolved)
 
 
 def _layout(probes: Probes, wanted: Array, depth: float, stride: int) -> Panels:
     """The first panels, on the part of each slope that may hold mass."""
-    x, y, rising, line = probes.x, probes.y, probes.rising, probes.line[1:]
+    x, y, rising, line = probes.x, probes.log_densities, probes.rising, probes.line[1:]
     begins = np.r_[True, (rising[1:] != rising[:-1]) | ~probes.is_gap[1:] | ~probes.is_gap[:-1]]
     slope, first = np.cumsum(begins) - 1, np.flatnonzero(begins)
     last, count = np.r_[first[1:], len(rising)], len(first)
@@ -85,7 +86,7 @@ def _layout(probes: Probes, wanted: Array, depth: float, stride: int) -> Panels:
     # A slope that ends in a valley is continued by the next one, so nothing is cut off there.
     in_valley = (length == np.abs(x[bottom] - x[top])) & ~np.isin(bottom, probes.ends)
     # Nor is anything where it ends at a step, in gaps that were dropped for being narrow.
-    height_at_end = -group_max(slope[live], -y[lower][live], count)
-    at_step = (height_at_end + np.log(length) > reference[first] - depth / 2) & (length < FARTHEST / 2)
+    at_end = -group_max(slope[live], -y[lower][live], count)
+    at_step = (at_end + np.log(length) > reference[first] - depth / 2) & (length < FARTHEST / 2)
     cut_off = np.where(in_valley | at_step, np.nan, sign * end)
     return Panels(line[first][owner], x[top][owner], scale[owner], t[pairs], t[pairs + 1], cut_off[owner], t[pairs])

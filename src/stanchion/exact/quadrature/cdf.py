@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from stanchion.core.arrays import Array
-from stanchion.exact.quadrature.panels import COARSE_WEIGHTS, NODES, WEIGHTS, expanded, interpolation
+from stanchion.exact.quadrature.clenshaw_curtis import COARSE_WEIGHTS, NODES, WEIGHTS, interpolation
+from stanchion.exact.quadrature.rows import expanded
 from stanchion.exact.quadrature.rule import Rule, in_plane
 
 type Scalar = Callable[[Array], Array]  # Unconstrained points to the scalar's values.
@@ -21,7 +22,7 @@ type Table = tuple[Array, Array, float]  # Values, the distribution function at 
 _AXIS_CELLS = 3000
 _PLANE_CELLS = 60_000
 _GOOD_ENOUGH = 1e-4
-_LEVELS = special.ndtr(np.linspace(-6, 6, 301))
+_PROBABILITIES = special.ndtr(np.linspace(-6, 6, 301))
 _SCORES = np.linspace(-5, 5, 41)
 
 
@@ -30,8 +31,9 @@ def tabulate(scalar: Scalar, rules: Sequence[Rule], error: float) -> Table:
     for rule in rules:
         if table := _along_axis(scalar, rule):
             return *table, error
+    methods = [_across_lines] if rules[0].inner is None else [_across_lines, _along_quantiles]
     tables = []
-    for method, rule in itertools.product([_across_lines, _along_quantiles][: len(rules)], rules):
+    for method, rule in itertools.product(methods, rules):
         tables.append(method(scalar, rule))
         if tables[-1][2] < _GOOD_ENOUGH:
             break
@@ -47,7 +49,7 @@ def _along_axis(scalar: Scalar, rule: Rule) -> tuple[Array, Array] | None:
     values = scalar(typical)
     if np.abs(scalar(shuffled) - values).max() > 1e-12 * np.ptp(values):
         return None
-    _, low, high, mass = rule.outer.cells(rule.outer_heights, _AXIS_CELLS)
+    _, low, high, mass = rule.outer.cells(rule.outer_integrand, _AXIS_CELLS)
     order = np.argsort(low, kind="stable")
     low, high, mass = low[order], high[order], mass[order]
     # A cell needs its own lower knot only after a stretch with no panels.
@@ -65,7 +67,7 @@ def _along_axis(scalar: Scalar, rule: Rule) -> tuple[Array, Array] | None:
 
 def _across_lines(scalar: Scalar, rule: Rule) -> Table:
     """Use cells on the rule's own lines. This suits a scalar that varies along them."""
-    panel, low, high, mass = rule.finest.cells(rule.heights, _PLANE_CELLS)
+    panel, low, high, mass = rule.finest.cells(rule.integrand, _PLANE_CELLS)
     panel, low, high, mass = (part[np.abs(mass) > 1e-15] for part in (panel, low, high, mass))
     fresh = np.r_[True, panel[1:] != panel[:-1]] | (low != np.roll(high, 1))
     at_high = scalar(rule.located(panel, high))
@@ -82,26 +84,18 @@ def _across_lines(scalar: Scalar, rule: Rule) -> Table:
 def _along_quantiles(scalar: Scalar, rule: Rule) -> Table:
     """Use cells on curves that join the same quantile of every line. This suits a thin ridge."""
     assert rule.inner is not None
-    panel, low, high, mass = rule.inner.cells(rule.heights, _PLANE_CELLS)
+    panel, low, high, mass = rule.inner.cells(rule.integrand, _PLANE_CELLS)
     order = np.lexsort((low, rule.inner.line[panel]))
-    line, low, high, mass = (
-        rule.inner.line[panel][order],
-        low[order],
-        high[order],
-        np.abs(mass[order]) + 1e-300,
-    )
+    line, low, high, mass = (part[order] for part in (rule.inner.line[panel], low, high, np.abs(mass) + 1e-300))
     lines, rank = np.unique(line, return_inverse=True)
     shares = mass / np.bincount(rank, mass)[rank]
     totals = np.cumsum(shares)  # Each line adds 1, so one interpolation serves them all.
-    ranks = np.minimum(np.searchsorted(lines, np.arange(rule.outer.logs.size)), len(lines) - 1)
-    across = np.interp(
-        ranks + special.ndtr(_SCORES)[:, None],
-        np.c_[totals - shares, totals].ravel(),
-        np.c_[low, high].ravel(),
-    )
+    ranks = np.minimum(np.searchsorted(lines, np.arange(rule.outer.log_densities.size)), len(lines) - 1)
+    cumulative, edges = np.c_[totals - shares, totals].ravel(), np.c_[low, high].ravel()
+    across = np.interp(ranks + special.ndtr(_SCORES)[:, None], cumulative, edges)
     points = in_plane(rule.axis, np.tile(rule.outer.points.ravel(), len(_SCORES)), across.ravel())
     values = np.nan_to_num(scalar(points)).reshape(len(_SCORES), -1, len(NODES))
-    panel, low, high, mass = rule.outer.cells(rule.outer_heights, _PLANE_CELLS // len(_SCORES))
+    panel, low, high, mass = rule.outer.cells(rule.outer_integrand, _PLANE_CELLS // len(_SCORES))
 
     def cells(stride: int) -> tuple[Array, Array, Array]:
         coefficients = np.tensordot(interpolation(NODES[::stride]), values[::stride, :, ::stride], (1, 2))
@@ -114,17 +108,14 @@ def _along_quantiles(scalar: Scalar, rule: Rule) -> Table:
 def _compared(fine: tuple[Array, Array, Array], coarse: tuple[Array, Array, Array]) -> Table:
     """Tabulate cells, given as (value at one end, value at the other, mass), with coarser ones as a check."""
     first, second, mass = fine
-    levels = np.quantile((first + second) / 2, _LEVELS, weights=np.abs(mass), method="inverted_cdf")
-    x = np.unique(np.r_[min(first.min(), second.min()), levels, max(first.max(), second.max())])
+    quantiles = np.quantile((first + second) / 2, _PROBABILITIES, weights=np.abs(mass), method="inverted_cdf")
+    x = np.unique(np.r_[min(first.min(), second.min()), quantiles, max(first.max(), second.max())])
     below = _spread(x, *fine)
     # Joining neighbouring cells in pairs shows the error of spreading mass evenly.
     left = 2 * np.flatnonzero(second[:-1:2] == first[1::2])
     joined_second, joined_mass = second.copy(), mass.copy()
-    joined_second[left], joined_mass[left], joined_mass[left + 1] = (
-        second[left + 1],
-        mass[left] + mass[left + 1],
-        0,
-    )
+    joined_second[left] = second[left + 1]
+    joined_mass[left], joined_mass[left + 1] = mass[left] + mass[left + 1], 0
     checks = _spread(x, *coarse), _spread(x, first, joined_second, joined_mass)
     return x, below, float(2 * sum(np.abs(check - below).max() for check in checks))
 

@@ -6,14 +6,15 @@ through 17 Chebyshev points. Its last coefficients estimate the error of any par
 the points include both ends, no step can hide at a panel's edge.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from stanchion.core.arrays import Array
+from stanchion.exact.quadrature.rows import Rows, expanded, group_max
 
 type LineDensity = Callable[[Array, Array], Array]  # (line numbers, positions) -> log densities
 
@@ -41,7 +42,7 @@ COARSE_WEIGHTS[::2] = _antiderivatives(NODES[::2]).sum(axis=0)
 
 
 @dataclass(frozen=True)
-class Panels:
+class Panels(Rows):
     """One entry for each panel, in every array."""
 
     line: Array
@@ -50,17 +51,7 @@ class Panels:
     start: Array
     stop: Array
     cut_off: Array  # The t past which this panel's slope was dropped as negligible, or NaN.
-    logs: Array  # (panels, 17) log densities at the nodes.
-
-    def __len__(self) -> int:
-        return len(self.line)
-
-    def __getitem__(self, rows: Array) -> "Panels":
-        return Panels(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @staticmethod
-    def joined(parts: Sequence["Panels"]) -> "Panels":
-        return Panels(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Panels)))
+    log_densities: Array  # (panels, 17), at the nodes.
 
     @cached_property
     def t(self) -> Array:
@@ -71,18 +62,18 @@ class Panels:
         return self.centre[:, None] + self.scale[:, None] * np.sinh(self.t)
 
     @cached_property
-    def log_heights(self) -> Array:
+    def log_integrand(self) -> Array:
         """The log integrand on [-1, 1]."""
-        return self.logs + np.log((self.scale * (self.stop - self.start) / 2)[:, None] * np.cosh(self.t))
+        return self.log_densities + np.log((self.scale * (self.stop - self.start) / 2)[:, None] * np.cosh(self.t))
 
     def evaluated(self, density: LineDensity) -> "Panels":
-        logs = density(np.repeat(self.line, len(NODES)), self.points.ravel())
-        return replace(self, logs=logs.reshape(self.points.shape))
+        log_densities = density(np.repeat(self.line, len(NODES)), self.points.ravel())
+        return replace(self, log_densities=log_densities.reshape(self.points.shape))
 
-    def tails(self, heights: Array) -> Array:
+    def tails(self, integrand: Array) -> Array:
         """The integral dropped beyond each panel, if the integrand decays as slowly as exp(-t / 10)."""
         at_cut_off = np.column_stack([self.start, self.stop]) == self.cut_off[:, None]
-        return (np.abs(heights[:, [0, -1]]) * at_cut_off).sum(axis=1) * 20 / (self.stop - self.start)
+        return (np.abs(integrand[:, [0, -1]]) * at_cut_off).sum(axis=1) * 20 / (self.stop - self.start)
 
     def polynomials(self, coefficients: Array, panel: Array, x: Array) -> Array:
         """Evaluate at `x` the Chebyshev series, (degree, ..., panels), of the given panels."""
@@ -90,29 +81,17 @@ class Panels:
         fraction = np.clip((t - self.start[panel]) / (self.stop - self.start)[panel], 0, 1)
         return chebyshev.chebval(2 * fraction - 1, coefficients[..., panel], tensor=False)
 
-    def cells(self, heights: Array, count: int) -> tuple[Array, Array, Array, Array]:
+    def cells(self, integrand: Array, count: int) -> tuple[Array, Array, Array, Array]:
         """Divide into about `count` cells, finer where the mass is: (panel, low, high, mass) of each."""
-        importance = np.cbrt(heights @ WEIGHTS)
+        importance = np.cbrt(integrand @ WEIGHTS)
         counts = 4 + (count * importance / importance.sum()).astype(int)
         panel, step = expanded(counts + 1)
         fraction = step / counts[panel]
         t = self.start[panel] * (1 - fraction) + self.stop[panel] * fraction
         x = self.centre[panel] + self.scale[panel] * np.sinh(t)
-        below = self.polynomials(_ANTIDERIVATIVE @ heights.T, panel, x)
+        below = self.polynomials(_ANTIDERIVATIVE @ integrand.T, panel, x)
         inner = step[1:] > 0
         return panel[1:][inner], x[:-1][inner], x[1:][inner], np.diff(below)[inner]
-
-
-def expanded(counts: Array) -> tuple[Array, Array]:
-    """List every (group, position) for groups of the given sizes."""
-    group = np.repeat(np.arange(len(counts)), counts)
-    return group, np.arange(len(group)) - (np.cumsum(counts) - counts)[group]
-
-
-def group_max(group: Array, values: Array, count: int) -> Array:
-    largest = np.full(count, -np.inf)
-    np.maximum.at(largest, group, values)
-    return largest
 
 
 def refine(density: LineDensity, panels: Panels, lines: int, tolerance: float | Array) -> tuple[Panels, Array, Array]:
@@ -120,10 +99,10 @@ def refine(density: LineDensity, panels: Panels, lines: int, tolerance: float | 
     panels = panels.evaluated(density)
     parent_roughness = np.full(len(panels), np.inf)
     for rounds_left in reversed(range(_ROUNDS)):
-        shift = group_max(panels.line, panels.log_heights.max(axis=1), lines)
+        shift = group_max(panels.line, panels.log_integrand.max(axis=1), lines)
         shift[shift == -np.inf] = 0
-        heights = np.exp(panels.log_heights - shift[panels.line, None])
-        masses, errors = heights @ WEIGHTS, interpolation_errors(heights)
+        integrand = np.exp(panels.log_integrand - shift[panels.line, None])
+        masses, errors = integrand @ WEIGHTS, interpolation_errors(integrand)
         totals = np.bincount(panels.line, masses, lines)
         roughness = errors / masses
         # Splitting cannot remove rounding error in the density or the nodes, nor noise from a solver.
@@ -133,21 +112,21 @@ def refine(density: LineDensity, panels: Panels, lines: int, tolerance: float | 
         split = (errors > (tolerance * totals)[panels.line]) & ~noisy & (panels.stop - panels.start > 1e-13)
         if not split.any() or not rounds_left:
             break
-        parents, children = _split(panels[split], heights[split])
+        parents, children = _split(panels[split], integrand[split])
         panels = Panels.joined([panels[~split], children.evaluated(density)])
         parent_roughness = np.concatenate([parent_roughness[~split], roughness[split][parents]])
-    errors = np.bincount(panels.line, errors + panels.tails(heights), lines)
+    errors = np.bincount(panels.line, errors + panels.tails(integrand), lines)
     return panels, shift + np.log(totals), np.nan_to_num(errors / totals) + EPSILON * np.abs(shift)
 
 
-def interpolation_errors(heights: Array) -> Array:
-    return np.abs(heights @ _LAST_COEFFICIENTS).sum(axis=1)
+def interpolation_errors(integrand: Array) -> Array:
+    return np.abs(integrand @ _LAST_COEFFICIENTS).sum(axis=1)
 
 
-def _split(panels: Panels, heights: Array) -> tuple[Array, Panels]:
+def _split(panels: Panels, integrand: Array) -> tuple[Array, Panels]:
     """Halve each panel; or, where it holds a step, cut on both sides of that, which closes in faster."""
-    rows, steps = np.arange(len(panels)), np.abs(np.diff(heights))
-    walls = np.diff(np.isfinite(panels.logs)) & (steps > 0.01 * steps.max(axis=1, keepdims=True))
+    rows, steps = np.arange(len(panels)), np.abs(np.diff(integrand))
+    walls = np.diff(np.isfinite(panels.log_densities)) & (steps > 0.01 * steps.max(axis=1, keepdims=True))
     gap = np.where(walls.any(axis=1), walls.argmax(axis=1), steps.argmax(axis=1))
     padded = np.pad(steps, ((0, 0), (1, 1)))
     stepped = walls.any(axis=1) | (steps[rows, gap] > 3 * (padded[rows, gap] + padded[rows, gap + 2]))
