@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ type Kind = Literal[
     "finite", "positive", "non-negative", "a count", "between 0 and 1", "from 0 to 1", "at least 0 and below 1"
 ]
 
-_TESTS: dict[str, Callable[[Array], Array]] = {
+_TESTS: dict[str, Callable[[Any], Any]] = {
     "finite": np.isfinite,
     "positive": lambda x: x > 0,
     "non-negative": lambda x: x >= 0,
@@ -48,6 +48,8 @@ def numbers(name: str, given: object, kind: Kind = "finite", most_dims: int = 1)
 
 def number(name: str, given: object, kind: Kind = "finite") -> float:
     """Return the argument `name` as one float, or refuse it."""
+    if type(given) is float and np.isfinite(given) and _TESTS[kind](given):
+        return given  # The usual case, without the cost of a masked array.
     if isinstance(given, bool) and kind not in _TAKE_BOOLEANS:
         raise InputError(f"{name} must be a number, not {given}.")
     return float(numbers(name, given, kind, most_dims=0))

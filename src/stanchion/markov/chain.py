@@ -176,7 +176,9 @@ class MarkovChain:
             given = named.weights(self.states, target, "target")
         if (worst := worst_pair(self.matrix, given / given.sum())) is None:
             return Balance(holds=target is not None)
-        return Balance(False, (named.name_at(self.states, worst[0]), named.name_at(self.states, worst[1])), *worst[2:])
+        first, second, forward, backward = worst
+        pair = named.name_at(self.states, first), named.name_at(self.states, second)
+        return Balance(False, pair, forward, backward)
 
     @property
     def stationary(self) -> pd.Series:

@@ -5,7 +5,7 @@ Dense and small chains are eliminated (gth.py). Sparse ones that are long and th
 neither, but have sparse LU factors (iterative.py). Elimination is the last resort of both.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -82,17 +82,13 @@ def stationary(matrix: Matrix) -> Array:
 @np.errstate(all="ignore")
 def _by_stages(whole: Reduction, attempt: Callable[[Reduction, Effort | None], Array | None]) -> Array:
     """Try methods in order of likely cost. `attempt` eliminates densely when given no effort."""
-    start = whole.shrunk(fill=False)
-
-    def answers() -> Iterator[Array | None]:
-        if start.size > SMALL_STATES:
-            yield attempt(start, QUICK_ITERATIONS)
-            yield attempt(start, "lu" if _is_thin(start.moves) else _affordable(start))
-        rest = start.shrunk(fill=True)
-        if rest.size <= DENSE_STATES:
-            yield attempt(rest, None)
-
-    x = next((answer for answer in answers() if answer is not None), None)
+    start, x = whole.shrunk(fill=False), None
+    if start.size > SMALL_STATES:
+        x = attempt(start, QUICK_ITERATIONS)
+        if x is None:
+            x = attempt(start, "lu" if _is_thin(start.moves) else _affordable(start))
+    if x is None and (rest := start.shrunk(fill=True)).size <= DENSE_STATES:
+        x = attempt(rest, None)
     if x is None:
         raise ComputationError(
             f"The solve for {whole.size:,} states did not converge to 6 significant digits, and the chain "

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from stanchion.core.arrays import Array
+from stanchion.exact.quadrature.batches import expanded
 from stanchion.exact.quadrature.clenshaw_curtis import COARSE_WEIGHTS, NODES, WEIGHTS, interpolation
-from stanchion.exact.quadrature.rows import expanded
 from stanchion.exact.quadrature.rule import Rule, in_plane
 
 type Scalar = Callable[[Array], Array]  # Unconstrained points to the scalar's values.

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from stanchion.core.arrays import Array
-from stanchion.exact.quadrature.rows import Rows, expanded, group_max
+from stanchion.exact.quadrature.batches import ArrayRecord, expanded, group_max
 
 type LineDensity = Callable[[Array, Array], Array]  # (line numbers, positions) -> log densities
 
@@ -42,7 +42,7 @@ COARSE_WEIGHTS[::2] = _antiderivatives(NODES[::2]).sum(axis=0)
 
 
 @dataclass(frozen=True)
-class Panels(Rows):
+class Panels(ArrayRecord):
     """One entry for each panel, in every array."""
 
     line: Array

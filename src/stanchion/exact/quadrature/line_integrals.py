@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.exact.quadrature.batches import group_max
 from stanchion.exact.quadrature.clenshaw_curtis import LineDensity, Panels, refine
 from stanchion.exact.quadrature.peaks import FARTHEST, Probes
-from stanchion.exact.quadrature.rows import group_max
 
 _CUTS = np.array([1.1, 2.2, 4.5, 9, 18, 36, 72, 144])  # The first panel edges, in t.
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.exact.quadrature.batches import ArrayRecord
 from stanchion.exact.quadrature.domain import Axis, LogDensity
-from stanchion.exact.quadrature.rows import Rows
 
 _GRID_STEP = 0.2  # Spacings are fractions of the distance from a grid's centre.
 _POLAR_STEP = 0.036
@@ -28,7 +28,7 @@ _BETWEEN = np.array([0.02, 0.382, 0.707, 0.98])  # Irregular, so as not to land 
 
 
 @dataclass(frozen=True)
-class PlaneModes(Rows):
+class PlaneModes(ArrayRecord):
     """Positions (n, 2), log densities (n,), and lengths (n, 2) over which each peak is nearly flat."""
 
     points: Array
@@ -64,7 +64,7 @@ def covariances(density: LogDensity, modes: PlaneModes) -> Array:
 
     Second differences are taken in a frame that is rescaled until they are near 1 in every direction.
     """
-    frames = guess = 10 * modes.sizes[:, None] * np.eye(2)  # Rows are the frame's axes.
+    frames = guess = 10 * modes.sizes[:, None] * np.eye(2)  # ArrayRecord are the frame's axes.
     for _ in range(10):
         offsets = _STENCIL @ frames
         around = density((modes.points[:, None] + np.stack([offsets, -offsets])).reshape(-1, 2)).reshape(2, -1, 4)

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.exact.quadrature.batches import group_max
 from stanchion.exact.quadrature.clenshaw_curtis import EPSILON, LineDensity
-from stanchion.exact.quadrature.rows import group_max
 
 FARTHEST = 1e100
 HOPELESS = 700.0  # A log density this far below the best is only located roughly.

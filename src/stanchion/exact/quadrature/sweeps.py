@@ -10,12 +10,12 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
+from stanchion.exact.quadrature.batches import expanded
 from stanchion.exact.quadrature.clenshaw_curtis import WEIGHTS, Panels
 from stanchion.exact.quadrature.domain import Axis, LogDensity
 from stanchion.exact.quadrature.line_integrals import LineIntegrals, integrate
 from stanchion.exact.quadrature.modes import PlaneModes, covariances
 from stanchion.exact.quadrature.peaks import HOPELESS, Probes, search
-from stanchion.exact.quadrature.rows import expanded
 from stanchion.exact.quadrature.rule import Rule, in_plane
 
 type Batch = tuple[Array, LineIntegrals]  # Positions along the outer axis, and the integrals across it there.

@@ -10,7 +10,7 @@ from stanchion.core.arrays import Array
 
 
 @dataclass(frozen=True)
-class Rows:
+class ArrayRecord:
     """A record whose fields are arrays of one length."""
 
     def _arrays(self) -> list[Array]:
