@@ -8,6 +8,7 @@ row i is Dirichlet(counts[i] + prior[i]), and the estimate is its mean.
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -51,7 +52,7 @@ class DirichletRows:
         return self._matrix_from(self.alphas)
 
     def draw(self, rng: np.random.Generator) -> Matrix:
-        alphas, rows = self.alphas.data, entry_rows(self.alphas)
+        alphas, rows = self.alphas.data, self._entry_rows
         # Gamma draws with a small shape underflow to 0, which would make a possible move impossible.
         log_gammas = np.log(rng.standard_gamma(alphas + 1)) - rng.standard_exponential(len(alphas)) / alphas
         largest = np.full(len(self.states), -np.inf)
@@ -62,13 +63,17 @@ class DirichletRows:
     def intervals(self, probability: float) -> pd.DataFrame:
         """Each entry of a Dirichlet row has a beta distribution."""
         tail = (1 - probability) / 2
-        rows, columns, own = entry_rows(self.alphas), self.alphas.indices, self.alphas.data
+        rows, columns, own = self._entry_rows, self.alphas.indices, self.alphas.data
         totals = row_sums(self.alphas)[rows]
         mean, rest = own / totals, totals - own
         sd = np.sqrt(mean * (1 - mean) / (totals + 1))
         lower, upper = (np.where(rest > 0, special.betaincinv(own, rest, q), 1.0) for q in (tail, 1 - tail))
         table = {"count": self.counts[rows, columns], "mean": mean, "sd": sd, "lower": lower, "upper": upper}
         return pd.DataFrame(table, pd.MultiIndex([self.states, self.states], [rows, columns], names=["from", "to"]))
+
+    @cached_property
+    def _entry_rows(self) -> Array:
+        return entry_rows(self.alphas)
 
     def _matrix_from(self, weights: Sparse) -> Matrix:
         return normalised_rows(dense_if_small(weights + self.fixed))
