@@ -17,8 +17,8 @@ from simulated import SETS, write_cases
 
 import stanchion as st
 from stanchion.core.run import Run
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Record
+from stanchion.core.settings import Settings
+from stanchion.nuts.posterior import Posterior
 
 COIN = {"successes": 9, "trials": 10, "prior_alpha": 2, "prior_beta": 2}
 OUR_SUMMARY = f"import stanchion as st; print(st.Model.builtin('beta_binomial', 'embedded').sample({COIN}).summary())"
@@ -109,11 +109,11 @@ def summarising() -> list[object]:
     import arviz
 
     draws = {"x": np.random.default_rng(1).normal(size=(4, 1000, 2000))}
-    run = Run(draws, {}, ("x",), {"sampler": "none", "seed": 0})
+    run = Run(draws, {}, ("x",), Settings(sampler="none", seed=0, warmup=0, thin=1))
     tree = arviz.from_dict({"posterior": draws})
-    ours = seconds(lambda: st.Fit(Record(Result(run))).summary(), 3)
+    ours = seconds(lambda: st.Fit(Posterior.of(run)).summary(), 3)
     theirs = seconds(lambda: arviz.summary(tree, round_to="none"), 3)
-    ours_table, their_table = st.Fit(Record(Result(run))).summary(), arviz.summary(tree, round_to="none")
+    ours_table, their_table = st.Fit(Posterior.of(run)).summary(), arviz.summary(tree, round_to="none")
     for column in ("mean", "sd", "mcse_mean", "ess_bulk", "r_hat"):
         np.testing.assert_allclose(ours_table[column], their_table[column].astype(float), rtol=1e-6, atol=1e-12)
     return row("Summary of 2,000 variables", ours, "ArviZ", theirs, "3 times")

@@ -17,7 +17,6 @@ from scipy import stats
 
 import stanchion as st
 from stanchion.calibration.uniformity import DRAWS, FALSE_ALARMS, uniformity
-from stanchion.nuts.posterior import Result
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 RUNS, ESS, FEW_PARAMETERS = 200, 1500, 10
@@ -79,7 +78,7 @@ def spoilt(fit: st.Fit, column: int, shift: float, factor: float) -> st.Fit:
     x = fit["x"].copy()
     mean, sd = x[..., column].mean(), x[..., column].std()
     x[..., column] = mean + shift * sd + factor * (x[..., column] - mean)
-    return st.Fit(replace(fit._record, result=Result(replace(fit._record.result.run, draws={"x": x}))))
+    return st.Fit(replace(fit._posterior, draws={"x": x}))
 
 
 def power(runs: int) -> bool:

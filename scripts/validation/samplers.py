@@ -81,7 +81,7 @@ def posteriors(folder: Path) -> bool:
             for name, x in columns(run).items()
             if name in known
         ]
-        evaluations = np.median([run.settings["evaluations"] for run in runs])
+        evaluations = np.median([run.settings.evaluations for run in runs])
         ess = np.median([convergence(run.unconstrained).ess_bulk.min() for run in runs])
         print(
             f"| {case.name} | {density.dim} | {len(sound)} of {len(runs)} | {evaluations:,.0f} "

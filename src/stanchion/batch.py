@@ -15,7 +15,7 @@ import numpy as np
 from stanchion.core.errors import ComputationError, FitWarning, InputError, listing, unknown_name
 from stanchion.core.monitor import TICK_SECONDS, Monitor
 from stanchion.core.parallel import cores
-from stanchion.core.streams import settled_seed
+from stanchion.core.streams import batch_seeds
 from stanchion.fit import Fit, quiet
 from stanchion.model import Binding, Model
 from stanchion.nuts.request import Request
@@ -54,7 +54,7 @@ def fit_many(
     named = dict(datasets if isinstance(datasets, Mapping) else enumerate(datasets))
     # A worker may have another working directory.
     data = [Path(item).expanduser().absolute() if isinstance(item, str | Path) else item for item in named.values()]
-    tasks = [(model, item, own, options) for item, own in zip(data, seeds_from(seed, len(data)), strict=True)]
+    tasks = [(model, item, own, options) for item, own in zip(data, batch_seeds(seed, len(data)), strict=True)]
     outcomes = dict(zip(named, run_all(fit_quietly, tasks, executor, progress), strict=True))
     _warn(outcomes)
     return outcomes if isinstance(datasets, Mapping) else list(outcomes.values())
@@ -72,12 +72,6 @@ def check_options(model: Model, executor: Executor | None, options: Mapping[str,
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
     Request(**{name: value for name, value in options.items() if name in Request.__annotations__})
-
-
-def seeds_from(seed: int | None, count: int) -> list[int]:
-    """Distinct seeds, of which the first ones do not depend on `count`."""
-    start, half_step = np.random.SeedSequence(settled_seed(seed)).generate_state(2).tolist()
-    return [(start + (2 * half_step + 1) * number) % 2**32 for number in range(count)]
 
 
 def fit_quietly(model: Model, data: Any, seed: int, options: Mapping[str, Any]) -> Fit:

@@ -207,7 +207,7 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
 def _show(fit: "Fit", names: Sequence[str] | None = None, probability: float = 0.9) -> None:
     from stanchion.reporting.overview import overview
 
-    print(overview(fit._record, repr(fit.summary(names, probability=probability))))
+    print(overview(fit._posterior, repr(fit.summary(names, probability=probability))))
 
 
 def _check_and_report(fit: "Fit", crosscheck: bool, report: Path | None) -> int:

@@ -7,7 +7,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
 from stanchion.data.layout import assembled, owner
-from stanchion.reporting.record import Names, select
+from stanchion.reporting.variables import Names, select
 from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:

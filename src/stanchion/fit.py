@@ -3,23 +3,23 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from stanchion.core.arguments import whole_number
-from stanchion.core.errors import FitWarning, InputError, UnsupportedError
+from stanchion.core.errors import FitWarning, InputError
 from stanchion.core.estimate import Estimate
 from stanchion.core.files import PathLike
 from stanchion.core.monitor import Monitor
-from stanchion.core.streams import settled_seed
+from stanchion.core.streams import prediction_seed
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.draws import Draws, Prediction
-from stanchion.nuts.pipeline import Job
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Names, Record
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.posterior import Posterior
+from stanchion.reporting.variables import Names
 from stanchion.workflow.expectation import expectation
+from stanchion.workflow.extension import extended, runnable_problem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,23 +35,21 @@ quiet = ContextVar("quiet", default=False)
 class Fit(Draws):
     """Posterior draws from any of the samplers. `fit["theta"]` is a read-only (chain, draw, *shape) array."""
 
-    def __init__(self, record: Record, sampler: "PythonMetropolis | Gibbs | None" = None) -> None:
-        """`sampler` holds the user's Python functions, which a record cannot."""
-        super().__init__(record.result.run.draws, record.labels)
-        self._record, self._sampler = record, sampler
-
-    @property
-    def _result(self) -> Result:
-        return self._record.result
+    def __init__(
+        self, posterior: Posterior, sampler: "PythonMetropolis | Gibbs | None" = None, proposal: Any = None
+    ) -> None:
+        """`sampler` and `proposal` hold the user's Python functions, which a posterior cannot."""
+        super().__init__(posterior.draws, posterior.labels)
+        self._posterior, self._sampler, self._proposal = posterior, sampler, proposal or {}
 
     @property
     def chains(self) -> int:
-        return self._result.run.chains
+        return self._posterior.chains
 
     @property
     def draws(self) -> int:
         """Draws kept in each chain."""
-        return self._result.run.length
+        return self._posterior.length
 
     @property
     def engine(self) -> str:
@@ -60,46 +58,52 @@ class Fit(Draws):
 
     @property
     def seed(self) -> int:
-        return self.settings["seed"]
+        return self._posterior.settings.seed
 
     @property
     def settings(self) -> Mapping[str, Any]:
         """How the draws were made: the sampler, its warm-up, thinning and the rest."""
-        return MappingProxyType(self._result.run.settings)
+        return MappingProxyType(self._posterior.settings.as_dict())
 
     @property
     def stats(self) -> Mapping[str, Any]:
         """The sampler's statistics for each draw, such as "lp" and "diverging", as (chain, draw)."""
-        return MappingProxyType(self._result.run.stats)
+        return MappingProxyType(self._posterior.stats)
 
     @property
     def search(self) -> Mapping[str, Any] | None:
         """How wide the survey's search for modes was, or None if there was none."""
-        return self._result.search
+        search = self._posterior.history.search
+        return search._asdict() if search else None
+
+    @property
+    def plans(self) -> tuple[str, ...]:
+        """How the first run of each mode was started, and why."""
+        return self._posterior.history.plans
 
     @property
     def repairs(self) -> tuple[str, ...]:
         """What was done after the first run, in order."""
-        return self._result.repairs
+        return self._posterior.history.repairs
 
     @property
     def modes(self) -> "pd.DataFrame":
         """A row for each mode, heaviest first: its weight, the weight's error and its location."""
         from stanchion.reporting.tables import modes_of
 
-        return modes_of(self._record)
+        return modes_of(self._posterior)
 
     @property
     def plot(self) -> "Plots":
         from stanchion.reporting.plots import Plots
 
-        return Plots(self._record)
+        return Plots(self._posterior)
 
     def summary(self, names: Names = None, *, probability: float = 0.9) -> "pd.DataFrame":
         """Mean, sd, quantiles, MCSE, ESS and R-hat. Log likelihoods and replicates appear only if named."""
         from stanchion.reporting.tables import summary_of
 
-        return summary_of(self._record, names, probability)
+        return summary_of(self._posterior, names, probability)
 
     def intervals(self, name: str, probability: float = 0.9) -> list[tuple[float, float]]:
         """The central interval of a scalar or an element or, if its modes lie apart, one for each."""
@@ -107,10 +111,10 @@ class Fit(Draws):
 
         if getattr(values := self[name], "ndim", 0) != 2:
             raise InputError(f"{name} has several elements. Name one, such as {name}[1].")
-        return intervals(self._result, values, probability)
+        return intervals(self._posterior, values, probability)
 
     def diagnose(self) -> Diagnosis:
-        return self._result.diagnosis
+        return diagnose(self._posterior)
 
     def expect(self, function: Callable[[Any], Any], *, mcse: float | None = None) -> Estimate:
         """The posterior mean of `function(draws)`, which gives a number or a truth value for each draw.
@@ -118,68 +122,60 @@ class Fit(Draws):
         With `mcse`, copies of the chains are continued until the error is that small.
         """
         return expectation(
-            self._result, lambda result: function(Draws(result.run.draws, self._labels)), mcse, self._longer
+            self._posterior, lambda posterior: function(Draws(posterior.draws, self._labels)), mcse, self._extended
         )
 
     def extend(self, draws: int, *, progress: bool | None = None, timeout: float | None = None) -> "Fit":
         """A new fit with `draws` more in each chain, continued without a new warm-up."""
         with Monitor(progress, timeout) as monitor:
-            longer = self._longer(self._result, whole_number("draws", draws, 1), monitor)
-        record = replace(self._record, result=longer).made_by("extend", {"draws": draws})
-        return announced(Fit(record, self._sampler))
+            longer = self._extended(self._posterior, whole_number("draws", draws, 1), monitor)
+        longer.history.add_call("extend", {"draws": draws})
+        return announced(Fit(longer, self._sampler, self._proposal))
 
-    def _longer(self, result: Result, draws: int, monitor: Monitor | None = None) -> Result:
-        if self._sampler:
-            return replace(result, run=result.run.followed_by(self._sampler.extend(result.run, draws)))
-        return self._job("extended").extend(result, draws, monitor or Monitor())
+    def _extended(self, posterior: Posterior, draws: int, monitor: Monitor | None = None) -> Posterior:
+        return extended(posterior, draws, monitor or Monitor(), self._sampler, self._proposal)
 
     def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
         """Run generated quantities again, with `new_data` laid over the fit's data."""
         from stanchion.workflow.prediction import predict
 
-        seed = (self.seed + 1) % 2**32 if seed is None else settled_seed(seed)
+        seed = prediction_seed(self.seed, seed)
+        problem = runnable_problem(self._posterior, "used to predict")
         with Monitor(progress=None) as monitor:
-            return Prediction(
-                *predict(self._job("used to predict"), self._result.run, new_data, constants, seed, monitor)
-            )
-
-    def _job(self, purpose: str) -> Job:
-        if not self._record.job:
-            raise UnsupportedError(f"This fit has draws but no Stan program or density, so it cannot be {purpose}.")
-        return self._record.job.runnable()
+            return Prediction(*predict(problem, self._posterior, new_data, constants, seed, monitor))
 
     def loo(self, log_lik: str | None = None) -> Any:
         """ArviZ's Pareto-smoothed leave-one-out cross-validation."""
-        from stanchion.reporting.comparison import loo
+        from stanchion.workflow.cross_validation import loo
 
-        return loo(self._record, log_lik)
+        return loo(self._posterior, self.to_arviz(), log_lik)
 
     def to_arviz(self) -> "xr.DataTree":
         from stanchion.reporting.tree import to_tree
 
-        return to_tree(self._record)
+        return to_tree(self._posterior)
 
     def save(self, path: PathLike) -> Path:
         """Write one netCDF file, which `stanchion.load` and ArviZ both open."""
         from stanchion.reporting import storage
 
-        storage.save(self._record, path)
+        storage.save(self._posterior, path)
         return Path(path)
 
     def report(self, path: PathLike) -> Path:
         """Write one self-contained HTML page."""
         from stanchion.reporting.report import write_report
 
-        write_report(path, self._record)
+        write_report(path, self._posterior)
         return Path(path)
 
     def __repr__(self) -> str:
         from stanchion.reporting.overview import overview
 
-        return overview(self._record)
+        return overview(self._posterior)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._record,)
+        return Fit, (self._posterior, None, self._proposal)
 
 
 def announced(fit: Fit) -> Fit:
@@ -200,8 +196,9 @@ def load(path: PathLike) -> Fit:
 
 def compare(fits: Mapping[str, Fit], *, log_lik: str | None = None) -> "pd.DataFrame":
     """Rank fits to the same observations by leave-one-out cross-validation."""
-    from stanchion.reporting import comparison
+    from stanchion.reporting.tree import to_tree
+    from stanchion.workflow import cross_validation
 
     if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError('compare takes a mapping from names to fits, such as {"pooled": a, "partial": b}.')
-    return comparison.compare({name: fit._record for name, fit in fits.items()}, log_lik)
+    return cross_validation.compare({name: fit._posterior for name, fit in fits.items()}, to_tree, log_lik)

@@ -1,18 +1,18 @@
 """A Stan program, ready to be fitted."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from stanchion.core.arguments import whole_number
 from stanchion.core.density import Density
-from stanchion.core.errors import InputError, unknown_name
+from stanchion.core.errors import InputError, require_known, unknown_name
 from stanchion.core.files import PathLike
 from stanchion.core.monitor import Monitor
 from stanchion.core.streams import settled_seed
 from stanchion.data.binding import bind
 from stanchion.data.inits import checked_inits
+from stanchion.data.problem import Problem
 from stanchion.draws import Laplace
 from stanchion.engines.protocol import ChainError
 from stanchion.engines.selection import choose_engine, compile_program, open_density
@@ -20,10 +20,9 @@ from stanchion.fit import Fit, announced
 from stanchion.language.builtins import builtin_source
 from stanchion.language.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
 from stanchion.language.source import Source
-from stanchion.nuts.modes.starts import scales_of
-from stanchion.nuts.pipeline import Job
+from stanchion.nuts import pipeline
+from stanchion.nuts.modes.starts import reach_of
 from stanchion.nuts.request import Request
-from stanchion.reporting.record import Record
 from stanchion.workflow.laplace import approximate
 
 if TYPE_CHECKING:
@@ -73,10 +72,17 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self._program.source.name} on the {self.engine} engine>"
 
-    def _job(self, data: Any, seed: int | None, binding: Mapping[str, Any]) -> Job:
-        for option in binding.keys() - Binding.__annotations__.keys():
-            raise unknown_name("option", option, [*Binding.__annotations__, *Request.__annotations__, "seed", "omit"])
-        return Job(self._program, bind(self._program, data, **binding), self.engine, settled_seed(seed))
+    def _problem(
+        self, data: Any, seed: int | None, binding: Mapping[str, Any], omit: str | Iterable[str] = ()
+    ) -> Problem:
+        if unknown := binding.keys() - Binding.__annotations__.keys():
+            options = [*Binding.__annotations__, *Request.__annotations__, "seed", "omit"]
+            raise unknown_name("option", min(unknown), options)
+        bound, seed = bind(self._program, data, **binding), settled_seed(seed)
+        omitted = (omit,) if isinstance(omit, str) else tuple(omit)
+        derived = self._program.names(TRANSFORMED_PARAMETERS, GENERATED)
+        require_known("transformed parameter or generated quantity", omitted, derived)
+        return Problem(self._program, bound, seed, self.engine, omitted)
 
     def sample(
         self,
@@ -105,50 +111,44 @@ class Model:
         """
         with Monitor(progress, timeout) as monitor:
             request = Request(chains, draws, warmup, thin, target_accept, max_depth, save_warmup, target_ess, survey)
-            job = replace(self._job(data, seed, binding), omitted=self._omitted(omit))
-            request.inits = checked_inits(job.program, job.data, inits, request.chains)
+            problem = self._problem(data, seed, binding, omit)
+            request.inits = checked_inits(problem.program, problem.data, inits, request.chains)
             try:
-                result = job.sample(request, monitor)
+                posterior = pipeline.sample(problem, request, monitor)
             except ChainError as error:
-                error.fit = error.run and Fit(Record(job.salvaged(error.run), job))
+                if error.run:
+                    error.fit = Fit(pipeline.salvaged(problem, error.run))
                 raise
-        return announced(Fit(Record(result, job).made_by("sample", vars(request))))
-
-    def _omitted(self, omit: str | Iterable[str]) -> tuple[str, ...]:
-        names = (omit,) if isinstance(omit, str) else tuple(omit)
-        derived = self._program.names(TRANSFORMED_PARAMETERS, GENERATED)
-        for name in (name for name in names if name not in derived):
-            raise unknown_name("transformed parameter or generated quantity", name, derived)
-        return names
+        posterior.history.add_call("sample", vars(request))
+        return announced(Fit(posterior))
 
     def metropolis(self, data: Any = None, *, seed: int | None = None, **options: Any) -> Fit:
         """Sample the parameters with the numpy Metropolis sampler. docs/samplers.md describes the options."""
+        from stanchion.workflow.metropolis import metropolis
+
         binding = {name: options.pop(name) for name in Binding.__annotations__ if name in options}
         proposal: dict[str, Any] = {name: options[name] for name in ("proposal", "proposal_density") if name in options}
-        job = replace(self._job(data, seed, binding), proposal=proposal)
-        return announced(Fit(Record(job.metropolis(options), job).made_by("metropolis", options)))
+        posterior = metropolis(self._problem(data, seed, binding), options)
+        posterior.history.add_call("metropolis", options)
+        return announced(Fit(posterior, proposal=proposal))
 
     def laplace(
         self, data: Any = None, *, draws: int = 4000, seed: int | None = None, **binding: Unpack[Binding]
     ) -> Laplace:
         """The posterior mode and a Gaussian approximation, for a quick look."""
-        job = self._job(data, seed, binding)
-        return Laplace(approximate(job, whole_number("draws", draws, 1, 10_000_000)), job.data.labels)
+        problem = self._problem(data, seed, binding)
+        return Laplace(approximate(problem, whole_number("draws", draws, 1, 10_000_000)), problem.data.labels)
 
     def density(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> Density:
         """The log density on Stan's unconstrained scale, Jacobian included, for batches of points."""
-        job = self._job(data, seed, binding)
-        return open_density(job.program, job.data, job.seed)
+        return open_density(self._problem(data, seed, binding))
 
     def quadrature(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> "Quadrature":
         """The posterior of one or two parameters by deterministic integration. `seed` serves transformed data."""
         from stanchion.exact.quadrature import quadrature
 
-        job = self._job(data, seed, binding)
-        return quadrature(
-            open_density(job.program, job.data, job.seed),
-            magnitudes=scales_of(job.program, job.data).magnitudes,
-        )
+        problem = self._problem(data, seed, binding)
+        return quadrature(open_density(problem), magnitudes=reach_of(problem).magnitudes)
 
 
 def _folders(include_paths: Any) -> list[PathLike]:

@@ -7,8 +7,7 @@ import numpy as np
 
 from stanchion.core.errors import InputError
 from stanchion.fit import Fit, announced
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Record
+from stanchion.nuts.posterior import Posterior
 from stanchion.samplers import Gibbs, PythonDensity, PythonMetropolis
 from stanchion.samplers.gibbs import Conditionals
 from stanchion.samplers.layout import UNNAMED, Bounds, Init
@@ -51,7 +50,7 @@ def metropolis(
         seed=seed, tempering=tempering, search=search,
         chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup,
     )  # fmt: skip
-    return announced(Fit(Record(Result(run)), sampler))
+    return announced(Fit(Posterior.of(run), sampler))
 
 
 def gibbs(
@@ -80,7 +79,7 @@ def gibbs(
     run = sampler.sample(
         seed=seed, chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup
     )
-    return announced(Fit(Record(Result(run)), sampler))
+    return announced(Fit(Posterior.of(run), sampler))
 
 
 def quadrature(

@@ -13,7 +13,6 @@ from stanchion.checking.densities import compare_densities
 from stanchion.checking.methods import Evidence
 from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
-from stanchion.nuts.posterior import Result
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
@@ -108,9 +107,9 @@ def test_a_mode_missed_without_the_survey_is_caught_and_one_found_agrees():
 
 def test_a_biased_sampler_is_caught_under_the_label_of_its_element(counties):
     assert st.crosscheck(counties).verdict == "agree"
-    run, level = counties._record.result.run, counties["level"].copy()
+    run, level = counties._posterior, counties["level"].copy()
     level[..., 1] += 0.25 * level[..., 1].std()
-    biased = st.Fit(replace(counties._record, result=Result(replace(run, draws={**run.draws, "level": level}))))
+    biased = st.Fit(replace(run, draws={**run.draws, "level": level}))
     assert st.crosscheck(biased).flagged == ("level[LAKE]",)
 
 

@@ -28,7 +28,7 @@ def test_settings_are_honoured_and_a_seed_repeats(engine, survey, chains):
     settings = {"chains": chains, "draws": 7, "warmup": 10, "thin": 3, "save_warmup": True, "survey": survey}
     first, again, other = (model.sample(COIN, seed=seed, **settings) for seed in (2**32 - 1, 2**32 - 1, 0))
     assert first["pi"].shape == (chains, 7) and first["successes_rep"].dtype == np.int64
-    assert first._result.run.warmup_draws["pi"].shape == (chains, 4)
+    assert first._posterior.warmup_draws["pi"].shape == (chains, 4)
     assert (first["pi"] == again["pi"]).all() and (first["pi"] != other["pi"]).any()
     assert first.extend(2)["pi"].shape == (chains, 9)
 

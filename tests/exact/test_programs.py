@@ -11,6 +11,7 @@ from scipy import stats
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
+from stanchion.data.problem import Problem
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.exact.builtin import PROGRAMS, posterior_of
 from stanchion.exact.quadrature import quadrature
@@ -40,7 +41,7 @@ BUILT_IN = [
 
 def stan_density(code, data=None):
     program = read_program(Source.from_text(code, "model.stan", []))
-    return EmbeddedDensity(program, bind(program, data or {}), 1, Monitor())
+    return EmbeddedDensity(Problem(program, bind(program, data or {}), 1, "embedded"), Monitor())
 
 
 def test_every_built_in_program_has_an_exact_posterior():

@@ -13,6 +13,7 @@ from language.generated_programs import PREAMBLE_DATA, element_codes, runnable_p
 import stanchion as st
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
+from stanchion.data.problem import Problem
 from stanchion.engines.cmdstan.engine import CmdStanEngine
 from stanchion.engines.cmdstan.toolchain import require_toolchain
 from stanchion.language import hierarchy, loops, messages, rewriting, roles, summaries
@@ -107,7 +108,9 @@ def compare_engines(seed, count, predicting=("embedded", "cmdstan")):
     assert layouts[0] == layouts[1]
     embedded = model.density(data)
     points = np.random.default_rng(seed).normal(0, 0.5, (6, embedded.dim))
-    with closing(CmdStanEngine(model._program, bind(model._program, data), 0, Monitor())) as compiled:
+    with closing(
+        CmdStanEngine(Problem(model._program, bind(model._program, data), 0, "cmdstan"), Monitor())
+    ) as compiled:
         (ours, our_gradients), (theirs, their_gradients) = (
             embedded.gradient(points),
             compiled.own_density().gradient(points),

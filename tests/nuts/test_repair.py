@@ -7,10 +7,14 @@ from troubled_programs import CENTRED_SCHOOLS, NORMAL, SCHOOLS, SMALL_SPREAD, ST
 
 import stanchion as st
 from stanchion.core.monitor import Monitor
-from stanchion.diagnostics.findings import Diagnosis, Finding
+from stanchion.diagnostics.findings import Finding
+from stanchion.engines.selection import open_engine
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.history import History
+from stanchion.nuts.modes.weights import weigh
 from stanchion.nuts.repair import Repair
 from stanchion.nuts.request import Request
-from stanchion.nuts.runner import Sampler
+from stanchion.nuts.runner import ModePlan, Runner
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
@@ -64,13 +68,16 @@ def test_slow_chains_are_continued_until_they_pass():
 
 
 def test_chains_in_modes_that_the_survey_missed_are_weighed():
-    job = embedded(TWO_PEAKS)._record.job
-    with job.opened(Monitor()) as opened:
-        sampler = Sampler(opened, Request(), Monitor())
-        split = sampler.run_all([replace(Request().plan(0), inits=[{"x": x} for x in (0, 0, 900, 900)])], [])
-        repaired = Repair(sampler).applied_to(split)
-    assert (split.run.draws["x"] < 10).mean() == 0.5
-    assert (repaired.run.draws["x"] < 10).mean() == pytest.approx(0.2, abs=0.01)
+    problem, request = embedded(TWO_PEAKS)._posterior.problem, Request()
+    with open_engine(problem, Monitor()) as opened:
+        runner = Runner(problem, opened, Monitor(), History())
+        split = weigh(
+            runner, runner.run([ModePlan(replace(request.plan(), inits=[{"x": x} for x in (0, 0, 900, 900)]))])
+        )
+        repair = Repair(runner, request)
+        repaired = repair.apply(repair.choose_remedy(split, diagnose(split)), split)
+    assert (split.draws["x"] < 10).mean() == 0.5
+    assert (repaired.draws["x"] < 10).mean() == pytest.approx(0.2, abs=0.01)
 
 
 def test_divergences_of_a_discarded_run_stay_unless_a_longer_one_clears_them():
@@ -80,10 +87,11 @@ def test_divergences_of_a_discarded_run_stay_unless_a_longer_one_clears_them():
     assert "divergences" in fit.diagnose().kinds
 
 
-def test_evidence_survives_extension():
-    fit = embedded(NORMAL)
-    evidence = Diagnosis((Finding("divergences", "x", "In a discarded run, some diverged.", ""),))
-    marked = st.Fit(replace(fit._record, result=fit._record.result.updated(evidence=evidence)))
+def test_the_findings_of_a_discarded_run_survive_extension():
+    history = History(
+        findings=(Finding("divergences", "x", "In a discarded run, some diverged.", ""),), unused_chain=99
+    )
+    marked = st.Fit(replace(embedded(NORMAL)._posterior, history=history))
     assert not marked.extend(100).diagnose().ok
 
 

@@ -44,7 +44,7 @@ def test_each_variant_is_right_and_can_be_continued(options):
         assert max(error(part.draws["x"][..., k], exact) for k, exact in enumerate(SKEWED)) < LIMIT
         np.testing.assert_allclose(part.stats["lp"].ravel(), skewed(part.draws["x"].reshape(-1, 2)))
     assert all(np.array_equal(later.adaptation[k], v) for k, v in run.adaptation.items() if k not in STATE)
-    assert json.loads(json.dumps(run.settings)) == run.settings
+    assert json.loads(json.dumps(run.settings.as_dict())) == run.settings.as_dict()
 
 
 def test_a_banana_in_twenty_dimensions():
@@ -104,8 +104,8 @@ def test_the_ladder_alone_crosses_a_valley_that_a_walk_cannot():
 
 def test_magnitudes_widen_the_search():
     density = density_of(normal_mixture([0.5, 0.5], [[0], [4e6]], [1, 1]), 1)
-    assert sample_reference(density, seed=1).settings["peaks"] == 1
-    assert sample_reference(density, seed=1, magnitudes=[5e6]).settings["peaks"] == 2
+    assert sample_reference(density, seed=1).settings.peaks == 1
+    assert sample_reference(density, seed=1, magnitudes=[5e6]).settings.peaks == 2
 
 
 def test_a_plateau_of_rounding_errors_is_not_a_mode():
@@ -124,7 +124,7 @@ def test_lengths_are_honoured(chains, warmup, draws, thin):
         chains,
         draws,
     )
-    assert (run.settings["warmup"], run.settings["thin"]) == (warmup, thin)
+    assert (run.settings.warmup, run.settings.thin) == (warmup, thin)
     assert run.warmup_draws["x"].shape == (chains, -(-warmup // thin), 2) if warmup else not run.warmup_draws
 
 
@@ -147,12 +147,12 @@ def test_reference_reaches_its_ess_cheaply_and_counts_truly():
     calls = []
     run = sample_reference(density_of(lambda x: calls.append(len(x)) or skewed(x), 2), seed=1)
     assert convergence(run.draws["x"]).ess_bulk.min() > 5000
-    assert run.settings["evaluations"] == sum(calls) < 40_000 and run.settings["stopped"] == "finished"
+    assert run.settings.evaluations == sum(calls) < 40_000 and run.settings.stopped == "finished"
 
 
 def test_reference_keeps_to_its_budget_and_fails_visibly():
     run = sample_reference(density_of(banana, 60), seed=1, evaluations=20_000)
-    assert run.settings["stopped"] == "budget" and run.settings["evaluations"] < 21_000
+    assert run.settings.stopped == "budget" and run.settings.evaluations < 21_000
     assert not converged(run.draws["x"])
 
 
@@ -162,8 +162,8 @@ def test_a_deadline_only_cuts_the_run_short(monkeypatch):
     whole, calls = sample_reference(NORMAL, seed=1), []
     monkeypatch.setattr(time, "monotonic", lambda: sum(calls))
     counted = density_of(lambda x: calls.append(len(x)) or standard_normal(x), 2)
-    cut = sample_reference(counted, seed=1, deadline=whole.settings["evaluations"] - 3000)
-    assert cut.settings["stopped"] == "deadline" and 0 < cut.length < whole.length
+    cut = sample_reference(counted, seed=1, deadline=whole.settings.evaluations - 3000)
+    assert cut.settings.stopped == "deadline" and 0 < cut.length < whole.length
     np.testing.assert_array_equal(cut.draws["x"], whole.draws["x"][:, : cut.length])
 
 

@@ -30,7 +30,7 @@ def curves(axes):
 )
 def test_the_likelihood_is_taken_out_however_it_is_spelt(likelihood):
     fit = fit_of("real mu;", f"mu ~ normal(-1, 2); {likelihood}")
-    draws = sample_prior(fit._record.job).draws["mu"]
+    draws = sample_prior(fit._posterior.problem).draws["mu"]
     assert errors_off(draws, -1) < 4 and errors_off((draws + 1) ** 2, 4) < 4
     assert errors_off(fit["mu"], -1) > 20
 
@@ -42,7 +42,7 @@ def test_a_hierarchy_and_bounds_shape_the_prior():
         "s ~ normal(0, 1); mu ~ normal(1, s); y ~ normal(mu, noise);",
         "real twice = 2 * mu;",
     )
-    draws = sample_prior(fit._record.job).draws
+    draws = sample_prior(fit._posterior.problem).draws
     for name, mean in {"s": np.sqrt(2 / np.pi), "mu": 1, "noise": 2, "twice": 2}.items():
         assert errors_off(draws[name], mean) < 4
 

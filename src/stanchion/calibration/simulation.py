@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from stanchion.batch import check_options, fit_quietly, run_all, seeds_from
+from stanchion.batch import check_options, fit_quietly, run_all
 from stanchion.calibration.outcome import Calibration
 from stanchion.calibration.uniformity import DRAWS
 from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array, element_names
 from stanchion.core.errors import InputError, unknown_name
-from stanchion.core.streams import settled_seed
+from stanchion.core.streams import batch_seeds, settled_seed
 from stanchion.model import Model
 from stanchion.samplers.layout import numbers
 
@@ -62,7 +62,7 @@ def calibrate(
         raise InputError("quantities must map names to functions of (parameters, data).")
     if options.get("chains", 4) * (options.get("draws") or DRAWS) < DRAWS:
         raise InputError(f"Each fit needs at least {DRAWS} draws in all.")
-    seeds = seeds_from(seed, count)
+    seeds = batch_seeds(seed, count)
     cases = [_simulated(model, simulate, np.random.default_rng([own, 1])) for own in seeds]
     names = list(cases[0][0])
     if any(truth.keys() != set(names) for truth, _ in cases):

@@ -11,8 +11,9 @@ from stanchion.checking.methods import Evidence
 from stanchion.core.errors import listing
 from stanchion.core.files import PathLike
 from stanchion.diagnostics.agreement import Law, Sample
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.check_view import CheckView
-from stanchion.reporting.record import Record
 from stanchion.reporting.tables import rounded
 
 MOST_DESCRIBED = 5
@@ -33,12 +34,12 @@ class Check:
     """
 
     def __init__(
-        self, record: Record, comparison: Comparison, evidence: Evidence, parameters: Sequence[str], seed: int
+        self, posterior: Posterior, comparison: Comparison, evidence: Evidence, parameters: Sequence[str], seed: int
     ) -> None:
-        self._record, self._comparison, self.seed = record, comparison, seed
+        self._posterior, self._comparison, self.seed = posterior, comparison, seed
         self.methods, self.skipped = tuple(comparison.methods), dict(evidence.skipped)
         self.smallest_shift, self.smallest_spread = comparison.resolution
-        findings = record.result.diagnosis.findings
+        findings = diagnose(posterior).findings
         # The errors of a fit that is not ok cannot be trusted, so its differences prove nothing.
         failures = [pair for pair in comparison.failures if not findings or pair.first != comparison.fit]
         self.flagged = tuple(dict.fromkeys([*(pair.element for pair in failures), *evidence.suspects]))
@@ -73,7 +74,7 @@ class Check:
         """The smallest difference that could have been seen, in words."""
         if not math.isfinite(self.smallest_shift):
             return "No difference could have been seen, since nothing was compared."
-        if not self._record.result.diagnosis.ok:
+        if not diagnose(self._posterior).ok:
             return "The fit is not ok, so its errors do not show how small a difference could have been seen."
         spread = f", or a spread {self.smallest_spread:.0%} off," if math.isfinite(self.smallest_spread) else ""
         return (
@@ -85,7 +86,7 @@ class Check:
         """Write one self-contained HTML page on the fit and this check."""
         from stanchion.reporting.report import write_report
 
-        write_report(path, self._record, self._view())
+        write_report(path, self._posterior, self._view())
         return Path(path)
 
     def _view(self) -> CheckView:

@@ -67,7 +67,7 @@ def unconstrained(
 
 
 def compare_densities(evidence: Evidence, pair: Mapping[str, Density], points: Array, labels: Labels) -> None:
-    """Note that the two densities agree at `points`, or record a conflict and the elements at fault."""
+    """Note that the two densities agree at `points`, or posterior a conflict and the elements at fault."""
     (first_name, first), (second_name, second) = pair.items()
     if len(points) < 2:
         raise UnavailableError("The fit has too few draws inside its bounds at which to compare densities.")

@@ -19,7 +19,7 @@ DISCRETE_CHAINS = 4
 def gather(references: References, target: Target | None, own: Target | None) -> None:
     """`target` is the density that was sampled, and `own` the one that the user gave to the check."""
     evidence = references.evidence
-    name = METROPOLIS if references.record.result.run.settings["sampler"] != "metropolis" else f"fresh {METROPOLIS}"
+    name = METROPOLIS if references.posterior.settings.sampler != "metropolis" else f"fresh {METROPOLIS}"
     targets = {key: value for key, value in ((name, target), (HANDWRITTEN, own)) if value and value.log_density}
     if name not in targets:
         evidence.skipped[name] = "This fit has draws but no density. Pass one as log_density=."
@@ -37,7 +37,7 @@ def gather(references: References, target: Target | None, own: Target | None) ->
     if len(subjects) == 2:
         with evidence.attempt("both densities", mistakes=True):
             pair = {"the fit": subjects[name].density, "your function": subjects[HANDWRITTEN].density}
-            compare_densities(evidence, pair, references.points(subjects[name]), references.record.labels)
+            compare_densities(evidence, pair, references.points(subjects[name]), references.posterior.labels)
     for position, (method, subject) in enumerate(subjects.items()):
         if not position:
             with evidence.attempt(QUADRATURE):

@@ -9,11 +9,13 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, StanchionError
+from stanchion.core.settings import KernelSettings
 from stanchion.data.labels import Labels
 from stanchion.diagnostics.agreement import Law, Sample, Side
 from stanchion.diagnostics.columns import Columns
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Record, select
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.posterior import Posterior
+from stanchion.reporting.variables import select
 
 # These describe the posterior, and are no fault of a sampler whose chains have mixed.
 HARMLESS = {"heavy_tails", "ridge"}
@@ -44,7 +46,7 @@ class Evidence:
 
     @contextmanager
     def attempt(self, *names: str, mistakes: bool = False) -> Iterator[None]:
-        """Record why these methods failed. With `mistakes`, a fault in the user's own input is raised."""
+        """Posterior why these methods failed. With `mistakes`, a fault in the user's own input is raised."""
         try:
             yield
         except StanchionError as error:
@@ -54,50 +56,48 @@ class Evidence:
             self.skipped |= dict.fromkeys(names, f"{error}{advice}")
 
 
-def sampled(result: Result, draws: Mapping[str, Array], labels: Labels) -> dict[str, Sample]:
+def sampled(posterior: Posterior, draws: Mapping[str, Array], labels: Labels) -> dict[str, Sample]:
     columns = Columns(draws, labels.element_names)
-    return {name: Sample(columns.values[..., k], result.ess_mean) for k, name in enumerate(columns.names)}
+    return {name: Sample(columns.values[..., k], posterior.ess_mean) for k, name in enumerate(columns.names)}
 
 
-def sound(result: Result, labels: Labels) -> Method:
+def sound(posterior: Posterior, labels: Labels) -> Method:
     """The parameters of a run that passes its diagnosis."""
-    if findings := [finding for finding in result.diagnosis.findings if finding.kind not in HARMLESS]:
+    if findings := [finding for finding in diagnose(posterior).findings if finding.kind not in HARMLESS]:
         short = {"budget": " within its budget", "deadline": " before the time limit"}
-        when = short.get(result.run.settings.get("stopped", ""), "")
+        when = short.get(posterior.settings.stopped, "") if isinstance(posterior.settings, KernelSettings) else ""
         raise UnavailableError(f"It did not converge{when}. {findings[0].evidence}")
-    return dict(sampled(result, {name: result.run.draws[name] for name in result.run.parameters}, labels))
+    return dict(sampled(posterior, {name: posterior.draws[name] for name in posterior.parameters}, labels))
 
 
-def answered(record: Record, exact: Any) -> dict[str, Array]:
+def answered(posterior: Posterior, exact: Any) -> dict[str, Array]:
     """The draws of the variables and elements that the user's `exact` names."""
-    return select(record.result.run.draws, record.labels, _by_name(record, exact))
+    return select(posterior.draws, posterior.labels, _by_name(posterior, exact))
 
 
-def _by_name(record: Record, exact: Any) -> Mapping[str, Any]:
+def _by_name(posterior: Posterior, exact: Any) -> Mapping[str, Any]:
     if isinstance(exact, Mapping):
         return exact
-    if isinstance(marginals := getattr(exact, "marginals", None), Mapping) and set(marginals) <= set(
-        record.result.run.draws
-    ):
+    if isinstance(marginals := getattr(exact, "marginals", None), Mapping) and set(marginals) <= set(posterior.draws):
         return marginals
-    if len(parameters := record.result.run.parameters) == 1:
+    if len(parameters := posterior.parameters) == 1:
         return {parameters[0]: exact}
     raise InputError(
         f"exact must map names to distributions, such as {{{(*parameters, 'mu')[0]!r}: stats.norm(0, 1)}}."
     )
 
 
-def laws(record: Record, exact: Any, constants: Iterable[str] = ()) -> Method:
+def laws(posterior: Posterior, exact: Any, constants: Iterable[str] = ()) -> Method:
     """The marginals in `exact` under the fit's element names, leaving out `constants`."""
     from stanchion.exact.marginals import scalar_marginals
 
     method: Method = {}
     left_out = set(constants)
-    for key, answer in _by_name(record, exact).items():
-        for name, values in select(record.result.run.draws, record.labels, [key]).items():
+    for key, answer in _by_name(posterior, exact).items():
+        for name, values in select(posterior.draws, posterior.labels, [key]).items():
             shape = values.shape[2:]
             marginals = scalar_marginals(name, answer, shape, discrete=_whole(values))
-            for element, marginal in zip(record.labels.element_names(name, shape), marginals.values(), strict=True):
+            for element, marginal in zip(posterior.labels.element_names(name, shape), marginals.values(), strict=True):
                 if element not in left_out:
                     method[element] = law = Law(marginal)
                     if not np.isfinite(law.quantiles).all():

@@ -15,11 +15,9 @@ from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.core.streams import settled_seed
 from stanchion.fit import Fit
-from stanchion.reporting.record import width
+from stanchion.reporting.variables import width
 from stanchion.samplers.layout import UNNAMED, Bounds
 from stanchion.samplers.python_density import LogDensityFunction, Target
-
-SAMPLERS = {"nuts": "NUTS", "metropolis": METROPOLIS, "gibbs": "Gibbs"}
 
 
 def crosscheck(
@@ -42,50 +40,50 @@ def crosscheck(
     """
     if not isinstance(fit, Fit):
         raise InputError(f"crosscheck takes a Fit, as model.sample returns, not {type(fit).__name__}.")
-    record, evidence = fit._record, Evidence()
-    run = record.result.run
+    posterior, evidence = fit._posterior, Evidence()
+    run = posterior
     parameters = {name: run.draws[name] for name in run.parameters}
     seed = fit.seed if seed is None else settled_seed(seed)
     draws = dict(parameters)
     if exact is not None:
-        draws |= answered(record, exact)
-        if given := laws(record, exact):
+        draws |= answered(posterior, exact)
+        if given := laws(posterior, exact):
             evidence.methods[EXACT] = given
     own = None if log_density is None else _handwritten(fit, log_density, vectorized, bounds)
-    if compile and record.job:
+    if compile and posterior.problem:
         from stanchion.checking.programs import build
 
-        build(record.job, evidence, progress)
+        build(posterior.problem, evidence, progress)
     allowed = Budget(width(parameters), budget, timeout)
     with Monitor(progress, allowed.timeout) as monitor, serial_algebra:
-        references = References(record, evidence, allowed, seed, monitor)
+        references = References(posterior, evidence, allowed, seed, monitor)
         if not width(parameters):
             evidence.skipped |= dict.fromkeys([METROPOLIS, QUADRATURE], "There are no parameters.")
-        elif record.job:
+        elif posterior.problem:
             from stanchion.checking.programs import ProgramReferences
 
-            ProgramReferences(references, record.job).gather(own)
+            ProgramReferences(references, posterior.problem).gather(own)
         else:
             functions.gather(references, fit._sampler.target if fit._sampler else None, own)
     if EXACT not in evidence.methods:
         evidence.skipped.setdefault(EXACT, "No exact posterior is known. If you have one, pass it as exact=.")
-    samples = sampled(record.result, draws, record.labels)
+    samples = sampled(posterior, draws, posterior.labels)
     finite: Method = {name: sample for name, sample in samples.items() if np.isfinite(sample.draws).all()}
     if broken := [name for name in samples if name not in finite]:
         evidence.notes.append(f"Some draws of {listing(broken)} are not finite, so those were not compared.")
-    comparison = Comparison({SAMPLERS.get(run.settings["sampler"], run.settings["sampler"]): finite} | evidence.methods)
-    return Check(record, comparison, evidence, list(samples)[: width(parameters)], seed)
+    comparison = Comparison({run.settings.title: finite} | evidence.methods)
+    return Check(posterior, comparison, evidence, list(samples)[: width(parameters)], seed)
 
 
 def _handwritten(fit: Fit, function: LogDensityFunction, vectorized: bool, bounds: Bounds) -> Target:
     """The user's density, with the variables and bounds of the fit and a draw at which it can start."""
-    record, target = fit._record, fit._sampler.target if fit._sampler else None
-    run = record.result.run
-    if bounds is not None and (record.job or target):
+    posterior, target = fit._posterior, fit._sampler.target if fit._sampler else None
+    run = posterior
+    if bounds is not None and (posterior.problem or target):
         raise InputError("bounds is only for a fit that has draws alone. This fit has its own.")
     if not callable(function):
         raise InputError(f"log_density must be a function, not {function!r:.60}.")
-    named = fit._sampler.layout.named if fit._sampler else bool(record.job) or run.parameters != (UNNAMED,)
+    named = fit._sampler.layout.named if fit._sampler else bool(posterior.problem) or run.parameters != (UNNAMED,)
 
     def explained(values: Any) -> Any:
         try:

@@ -14,10 +14,10 @@ from stanchion.core.density import Density
 from stanchion.core.errors import LimitError
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
+from stanchion.core.settings import KernelSettings, MetropolisSettings
 from stanchion.diagnostics.columns import Columns
-from stanchion.diagnostics.diagnosis import Context
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Record
+from stanchion.diagnostics.diagnosis import Hints
+from stanchion.nuts.posterior import Posterior
 from stanchion.samplers import sample_reference
 from stanchion.samplers.meter import DeadlineError, Meter
 
@@ -50,9 +50,9 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class References:
-    """Runs methods for the check of `record`, and adds what they find to `evidence`."""
+    """Runs methods for the check of `posterior`, and adds what they find to `evidence`."""
 
-    record: Record
+    posterior: Posterior
     evidence: Evidence
     budget: Budget
     seed: int
@@ -60,7 +60,7 @@ class References:
 
     @property
     def parameters(self) -> dict[str, Array]:
-        run = self.record.result.run
+        run = self.posterior
         return {name: run.draws[name] for name in run.parameters}
 
     def stream(self, name: str) -> int:
@@ -69,7 +69,7 @@ class References:
 
     def points(self, subject: Subject) -> Array:
         """Draws from all over the fit, on the subject's scale."""
-        run = self.record.result.run
+        run = self.posterior
         rows = np.linspace(0, run.chains * run.length - 1, COMPARED_POINTS).astype(int)
         rows = np.unique(np.r_[rows, self.mode_rows()])
         return unconstrained(subject.unconstrain, self.parameters, rows, subject.density.dim)
@@ -79,11 +79,11 @@ class References:
         return unconstrained(subject.unconstrain, self.parameters, self.mode_rows(), subject.density.dim)
 
     def mode_rows(self) -> Array:
-        run = self.record.result.run
+        run = self.posterior
         if "mode" in run.stats:
             return np.unique(run.stats["mode"], return_index=True)[1][:MOST_HINTS]
         rows = [run.chains * run.length - 1]
-        if (peaks := min(run.settings.get("peaks", 1), MOST_HINTS)) > 1:
+        if isinstance(run.settings, MetropolisSettings) and (peaks := min(run.settings.peaks, MOST_HINTS)) > 1:
             draws = Columns(self.parameters).pooled
             draws = draws / np.maximum(draws.std(axis=0), np.finfo(float).tiny)
             distance = np.full(len(draws), np.inf)
@@ -116,9 +116,9 @@ class References:
         self.add(name, run)
 
     def add(self, name: str, run: Run) -> None:
-        labels = self.record.labels
-        self.evidence.methods[name] = sound(Result(run, Context(labels.element_names)), labels)
-        if run.settings["stopped"] == "deadline":
+        labels = self.posterior.labels
+        self.evidence.methods[name] = sound(Posterior.of(run, hints=Hints(labels.element_names)), labels)
+        if isinstance(run.settings, KernelSettings) and run.settings.stopped == "deadline":
             self.evidence.notes.append(f"The time limit cut the run of {name} short, so it may differ next time.")
 
     def quadrature(self, subject: Subject) -> None:
@@ -133,7 +133,7 @@ class References:
         from stanchion.exact.quadrature import quadrature
 
         self.monitor.stage("Checking with quadrature")
-        own = sampled(self.record.result, self.parameters, self.record.labels)
+        own = sampled(self.posterior, self.parameters, self.posterior.labels)
         try:
             integral = quadrature(
                 Meter(subject.density, self.budget.deadline(0.4)),
@@ -142,6 +142,6 @@ class References:
                 max_evaluations=3 * affordable,
             )
             marginals = {name: integral.marginals[name] for name in self.parameters if self.parameters[name].size}
-            self.evidence.methods[QUADRATURE] = laws(self.record, marginals, (n for n in own if own[n].constant))
+            self.evidence.methods[QUADRATURE] = laws(self.posterior, marginals, (n for n in own if own[n].constant))
         except DeadlineError:
             raise LimitError("It ran out of time.") from None

@@ -20,3 +20,8 @@ def element_names(
         for size, given in zip(shape, labels or [None] * len(shape), strict=True)
     ]
     return [f"{name}[{','.join(index)}]" for index in itertools.product(*axes)]
+
+
+def variable_of(element: str) -> str:
+    """The variable in the name of an element: "theta" in "theta[2]"."""
+    return element.partition("[")[0]

@@ -16,3 +16,8 @@ class Density(Protocol):
 
     def constrain(self, points: Array) -> dict[str, Array]:
         """Map (n, dim) points to the named parameters, each (n, *shape), on the user's scale."""
+
+
+def parameters_at(density: Density, point: Array) -> dict[str, Array]:
+    """The named parameters at one (dim,) point."""
+    return {name: values[0] for name, values in density.constrain(point[None]).items()}

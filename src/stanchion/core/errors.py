@@ -1,7 +1,7 @@
 """Every error raised on purpose, and the wording that error messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class StanchionError(Exception):
@@ -23,7 +23,11 @@ class ProgramError(StanchionError):
 
 
 class UnsupportedError(StanchionError):
-    """The program is valid, but the engine cannot run all of it."""
+    """The program is valid, but the engine cannot run all of it. `reason` may give the cause alone."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class ToolchainError(StanchionError):
@@ -61,3 +65,10 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> UnknownNam
     known = list(known)
     hint = suggestion(name, known) or f" Known: {listing(known) or 'none'}."
     return UnknownNameError(f"There is no {kind} {name!r}.{hint}")
+
+
+def require_known(kind: str, names: Iterable[object], known: Collection[object]) -> None:
+    """Refuse the first of `names` that is not among `known`."""
+    for name in names:
+        if name not in known:
+            raise unknown_name(kind, name, known)

@@ -1,13 +1,14 @@
 """Waiting for long work: the progress bar, the time limit and Ctrl-C."""
 
+import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any, Self
 
-from stanchion.core.errors import InputError, LimitError
+from stanchion.core.arguments import number
+from stanchion.core.budget import Budget, OutOfTimeError
 
 TICK_SECONDS = 0.1
 QUIET_SECONDS = 1.0
@@ -18,16 +19,12 @@ class Monitor:
     """Watches one call. A bar appears once the call has taken a second, on a terminal or in a notebook."""
 
     def __init__(self, progress: bool | None = False, timeout: float | None = None) -> None:
-        if timeout is not None and not (
-            isinstance(timeout, Real) and not isinstance(timeout, bool) and float(timeout) > 0
-        ):
-            raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
         if progress is None:
             progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self.shown = progress
-        self.timeout = timeout
+        self.timeout = math.inf if timeout in (None, math.inf) else number("timeout", timeout, "positive")
         self.started = time.monotonic()
-        self.deadline = self.started + (timeout or float("inf"))
+        self.budget = Budget.lasting(self.timeout)
         self.label, self.total = "Preparing", 0
         self.done: dict[int, int] = {}
         self._bar: Any = None
@@ -47,9 +44,9 @@ class Monitor:
             self._bar.add_task(label, total=total or None)
 
     def tick(self) -> None:
-        if (now := time.monotonic()) >= self.deadline:
-            raise LimitError(f"Stopped at the time limit of {self.timeout:g} s.")
-        if self.shown and now - self.started > QUIET_SECONDS:
+        if self.budget.out_of_time:
+            raise OutOfTimeError(f"Stopped at the time limit of {self.timeout:g} s.")
+        if self.shown and time.monotonic() - self.started > QUIET_SECONDS:
             if not self._bar:
                 from rich.console import Console
                 from rich.progress import Progress
@@ -92,7 +89,7 @@ class Monitor:
                 raise failures[0]
         except BaseException:
             cancel()
-            limit = time.monotonic() + GRACE_SECONDS
+            grace = Budget.lasting(GRACE_SECONDS)
             for event in finished:
-                event.wait(max(0.0, limit - time.monotonic()))
+                event.wait(grace.seconds_left)
             raise

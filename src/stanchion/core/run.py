@@ -1,15 +1,16 @@
 """The record that every sampler returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.settings import Settings
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Run:
     """Draws from several chains of one sampler.
 
@@ -19,16 +20,15 @@ class Run:
             and for NUTS "step_size", "tree_depth", "n_steps", "diverging", "energy" and
             "reached_max_treedepth".
         parameters: The variables that were sampled. The others are derived from them.
-        settings: Plain JSON values, always with "sampler", "seed", "warmup" and "thin".
-        adaptation: What the sampler needs to continue these chains without a new warm-up.
+        adaptation: The sampler's own record of what it needs to continue these chains without a new warm-up.
         unconstrained: The draws as (chain, draw, dim) on the sampler's scale, where they were kept.
     """
 
     draws: Mapping[str, Array]
     stats: Mapping[str, Array]
     parameters: tuple[str, ...]
-    settings: Mapping[str, Any]
-    adaptation: Mapping[str, Array] = field(default_factory=dict)
+    settings: Settings
+    adaptation: Any = None
     warmup_draws: Mapping[str, Array] = field(default_factory=dict)
     warmup_stats: Mapping[str, Array] = field(default_factory=dict)
     unconstrained: Array | None = None
@@ -45,7 +45,20 @@ class Run:
     def _any_array(self) -> Array:
         return next(iter((self.stats or self.draws).values()))
 
-    def followed_by(self, later: "Run") -> "Run":
+    @property
+    def parameter_draws(self) -> dict[str, Array]:
+        return {name: self.draws[name] for name in self.parameters}
+
+    def keeping(self, names: Sequence[str]) -> Self:
+        """With only these variables, in this order."""
+        return replace(
+            self,
+            draws={name: self.draws[name] for name in names},
+            warmup_draws={name: self.warmup_draws[name] for name in names if self.warmup_draws},
+            parameters=tuple(name for name in names if name in self.parameters),
+        )
+
+    def followed_by(self, later: "Run") -> Self:
         """Append a continuation of the same chains, keeping this warm-up and the later state."""
 
         def joined(first: Mapping[str, Array], second: Mapping[str, Array]) -> dict[str, Array]:
@@ -54,13 +67,10 @@ class Run:
         unconstrained = None
         if self.unconstrained is not None and later.unconstrained is not None:
             unconstrained = np.concatenate([self.unconstrained, later.unconstrained], axis=1)
-        return Run(
-            joined(self.draws, later.draws),
-            joined(self.stats, later.stats),
-            self.parameters,
-            self.settings,
-            later.adaptation,
-            self.warmup_draws,
-            self.warmup_stats,
-            unconstrained,
+        return replace(
+            self,
+            draws=joined(self.draws, later.draws),
+            stats=joined(self.stats, later.stats),
+            adaptation=later.adaptation,
+            unconstrained=unconstrained,
         )

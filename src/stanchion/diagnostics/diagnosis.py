@@ -17,7 +17,7 @@ DERIVED_COLUMNS = 1000
 
 
 @dataclass(frozen=True)
-class Context:
+class Hints:
     """What is known about a run's model, beyond its draws.
 
     Attributes:
@@ -37,47 +37,47 @@ class Context:
     known: Sequence[Finding] = ()
 
 
-def checked_columns(run: Run, context: Context) -> Columns:
+def checked_columns(run: Run, hints: Hints) -> Columns:
     """The parameters, followed by as many derived variables as are cheap to check."""
-    chosen, room = {name: run.draws[name] for name in run.parameters}, DERIVED_COLUMNS
+    chosen, room = run.parameter_draws, DERIVED_COLUMNS
     for name, values in run.draws.items():
-        if name not in chosen and name not in context.pointwise and values[0, 0].size <= room:
+        if name not in chosen and name not in hints.pointwise and values[0, 0].size <= room:
             chosen[name] = values
             room -= values[0, 0].size
-    return Columns(chosen, context.namer)
+    return Columns(chosen, hints.namer)
 
 
-def diagnose(run: Run, columns: Columns, context: Context, smallest_ess: float = mixing.SMALLEST_ESS) -> Diagnosis:
-    findings = [*context.known, *shape.not_a_number(run.draws)]
+def diagnose_run(run: Run, columns: Columns, hints: Hints, smallest_ess: float = mixing.SMALLEST_ESS) -> Diagnosis:
+    findings = [*hints.known, *shape.not_a_number(run.draws)]
     notes: list[Finding] = []
     width = sum(len(columns.spans[name]) for name in run.parameters)
     if not width:
         return Diagnosis(ranked(findings))
-    measured = columns.convergence
+    convergence = columns.convergence
     unmixed = [
-        *mixing.disagreement(columns, measured.r_hat),
-        *mixing.slow_mixing(columns, measured, smallest_ess),
+        *mixing.disagreement(columns, convergence.r_hat),
+        *mixing.slow_mixing(columns, convergence, smallest_ess),
     ]
-    slow = np.fmin(measured.ess_bulk, measured.ess_tail) < min(mixing.SMALLEST_ESS, len(columns.pooled) / 20)
+    slow = np.fmin(convergence.ess_bulk, convergence.ess_tail) < min(mixing.SMALLEST_ESS, len(columns.pooled) / 20)
     mixes_badly = bool(slow[:width].any())
-    free = [name for name in run.parameters if name not in context.tied]
+    free = [name for name in run.parameters if name not in hints.tied]
     findings += [
         *unmixed,
         *mixing.stuck(columns, width),
-        *shape.ridge(columns, free, context.prior_scales, mixes_badly),
+        *shape.ridge(columns, free, hints.prior_scales, mixes_badly),
     ]
     for index, finding in shape.heavy_tails(columns, width):
         (findings if index > shape.MEANLESS_TAIL_INDEX else notes).append(finding)
     diverging = run.stats.get("diverging")
     if unmixed or (diverging is not None and diverging.any()):
-        findings += shape.runaway(columns, width, context.magnitude, measured.r_hat)
+        findings += shape.runaway(columns, width, hints.magnitude, convergence.r_hat)
     if diverging is not None:
         energy = list(hamiltonian.low_energy(columns, width, run.stats["energy"]))
-        funnels = list(hamiltonian.funnels(columns, context.funnels, diverging, slow | bool(energy)))
+        funnels = list(hamiltonian.funnels(columns, hints.funnels, diverging, slow | bool(energy)))
         findings += energy + funnels
         serious = bool(funnels) or diverging.mean() >= DIVERGENT_SHARE
         (findings if serious else notes).extend(
-            hamiltonian.divergences(columns, width, diverging, context.divergence_hint)
+            hamiltonian.divergences(columns, width, diverging, hints.divergence_hint)
         )
         (findings if unmixed else notes).extend(hamiltonian.tree_depth(columns, run.stats))
     return Diagnosis(ranked(findings), ranked(notes))

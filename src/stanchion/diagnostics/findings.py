@@ -1,6 +1,6 @@
 """What a diagnosis says."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 # Causes come before their symptoms, and what makes an answer wrong before what makes it imprecise.
@@ -51,3 +51,8 @@ def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for finding in findings:
         first.setdefault((finding.kind, finding.variable), finding)
     return tuple(sorted(first.values(), key=lambda finding: RANKING.index(finding.kind)))
+
+
+def combined(parts: Sequence[Diagnosis]) -> Diagnosis:
+    findings = ranked(finding for part in parts for finding in part.findings)
+    return Diagnosis(findings, ranked(note for part in parts for note in part.notes))

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.budget import Budget
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError
 from stanchion.core.run import Run
-from stanchion.data.binding import Data
-from stanchion.data.layout import Layout
-from stanchion.engines.ascent import Known
-from stanchion.language.program import PARAMETERS, Program
+from stanchion.core.settings import StanSettings
+from stanchion.data.layout import owner
+from stanchion.data.problem import Problem
+from stanchion.engines.bfgs import Known
+from stanchion.language.program import PARAMETERS
 
 # Stan's seven sampler columns in Stan's order, under ArviZ's names.
 STATISTICS = {
@@ -27,13 +29,12 @@ class Plan:
     """One run of NUTS. `draws` counts the draws kept in each chain, after thinning.
 
     Attributes:
-        first_chain: Chains share the engine's seed and differ by number, so each run needs fresh numbers.
+        first_chain: Chains share the problem's seed and differ by number, so each run needs fresh numbers.
         starts: A point for each chain on the unconstrained scale.
         inits: Or values for some or all parameters, for each chain. With neither, Stan draws them.
         inverse_metric: (chain, dim) if diagonal, (chain, dim, dim) if dense.
         step_size: One for each chain.
         adapt: Whether Stan adapts during warm-up. If not, warm-up only lets the chains settle.
-        warp: The coordinates that the metric and step size are in. Only `Warping` can run such a plan.
     """
 
     chains: int
@@ -50,7 +51,6 @@ class Plan:
     step_size: Array | None = None
     adapt: bool = True
     keep_unconstrained: bool = False
-    warp: Any = None
 
     @property
     def adapts(self) -> bool:
@@ -69,6 +69,15 @@ class Plan:
         return self.inverse_metric is not None and self.inverse_metric.ndim == 3
 
 
+@dataclass(frozen=True, eq=False)
+class NutsAdaptation:
+    """Each chain's step size and inverse metric, and its last `position` if the engine can resume from that."""
+
+    step_size: Array
+    inverse_metric: Array
+    position: Array | None = None
+
+
 class Trace(NamedTuple):
     """A run as Stan gives it. Each table is (chain, stored draw, column), saved warm-up first."""
 
@@ -83,40 +92,32 @@ class Trace(NamedTuple):
         assert self.unconstrained is not None
         return self.unconstrained
 
+    @property
+    def log_densities(self) -> Array:
+        return self.statistic("lp")
+
     def statistic(self, name: str) -> Array:
         return self.statistics[:, :, list(STATISTICS).index(name)]
 
 
 class StanDensity(Density, Protocol):
-    """A program's density on Stan's unconstrained scale, with the means to explore it.
-
-    Past `deadline`, a time on the monotonic clock, points count as rejected and starts stay where they are.
-    """
+    """A program's density on Stan's unconstrained scale. Once `budget` is out of time, points count as rejected."""
 
     in_process: bool
-    deadline: float | None
+    budget: Budget
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
         """Log densities (n,) and gradients (n, dim). A rejected point gives -inf and NaN."""
 
-    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
-        """Where a quasi-Newton ascent stops from each start, converged or not. It may drop `known` ones."""
-
     def unconstrain(self, values: Mapping[str, Any]) -> Array:
         """The point for these parameter values. Any that are left out are drawn."""
 
-    def pilot(self, plan: Plan) -> Trace:
-        """Run NUTS for its unconstrained draws alone."""
-
 
 class Engine(Protocol):
-    """A program with its data and seed, ready to run. It takes about `build_seconds` to make a `variant` ready."""
+    """A problem, ready to run. It takes about `build_seconds` to make a `variant` ready."""
 
-    name: str
+    problem: Problem
     build_seconds: float
-    program: Program
-    data: Data
-    seed: int
 
     def sample(self, plan: Plan) -> Run: ...
 
@@ -124,10 +125,16 @@ class Engine(Protocol):
         """All derived variables as (draw, *shape), for parameters given likewise, from one random stream."""
 
     def density(self) -> StanDensity:
-        """Raises UnsupportedError if the program's density cannot be evaluated point by point."""
+        """Raises UnsupportedError if the density cannot be evaluated point by point, as `pilot` and `maximise` need."""
 
-    def variant(self, program: Program, data: Data) -> "Engine":
-        """The same engine and seed on another program. It is closed with this one."""
+    def pilot(self, plan: Plan) -> Trace:
+        """Run NUTS for its unconstrained draws alone."""
+
+    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
+        """Where a quasi-Newton ascent stops from each start, converged or not. It may drop `known` ones."""
+
+    def variant(self, problem: Problem) -> "Engine":
+        """The same engine on another problem. It is closed with this one."""
 
     def close(self) -> None: ...
 
@@ -143,10 +150,16 @@ class ChainError(ComputationError):
     fit: Any = None
 
 
-def as_run(engine: Engine, plan: Plan, trace: Trace, layout: Layout, table: Array, **settings: Any) -> Run:
-    """Name the parts of a finished run."""
-    variables = layout.unpack(table)
-    declared = set(engine.program.names(PARAMETERS))
+def as_run(
+    problem: Problem,
+    plan: Plan,
+    trace: Trace,
+    variables: Mapping[str, Array],
+    engine_version: str,
+    rejections: int | None = None,
+    position: Array | None = None,
+) -> Run:
+    """Name the parts of a finished run, and part its saved warm-up from its draws."""
     stats: dict[str, Array] = {name: trace.statistic(name).astype(kind) for name, kind in STATISTICS.items()}
     stats["reached_max_treedepth"] = stats["tree_depth"] >= plan.max_depth
     simulated = not trace.inverse_metric.size
@@ -156,23 +169,21 @@ def as_run(engine: Engine, plan: Plan, trace: Trace, layout: Layout, table: Arra
     return Run(
         draws={name: values[:, warm:] for name, values in variables.items()},
         stats={name: values[:, warm:] for name, values in stats.items()},
-        parameters=tuple(name for name in variables if name.partition(".")[0] in declared),
-        settings={
-            "sampler": "simulation" if simulated else "nuts",
-            "engine": engine.name,
-            "seed": engine.seed,
-            "warmup": plan.warmup,
-            "thin": plan.thin,
-            "target_accept": plan.target_accept,
-            "max_depth": plan.max_depth,
-            "metric": "dense" if plan.is_dense else "diagonal",
-            **settings,
-        },
-        adaptation={"step_size": trace.step_size, "inverse_metric": trace.inverse_metric}
-        | ({} if trace.unconstrained is None else {"position": trace.unconstrained[:, -1].copy()}),
+        parameters=tuple(name for name in variables if problem.program.is_in(owner(name), PARAMETERS)),
+        settings=StanSettings(
+            sampler="simulation" if simulated else "nuts",
+            seed=problem.seed,
+            warmup=plan.warmup,
+            thin=plan.thin,
+            engine=problem.engine,
+            target_accept=plan.target_accept,
+            max_depth=plan.max_depth,
+            metric="dense" if plan.is_dense else "diagonal",
+            engine_version=engine_version,
+            rejections=rejections,
+        ),
+        adaptation=NutsAdaptation(trace.step_size, trace.inverse_metric, position),
         warmup_draws={name: values[:, :warm] for name, values in variables.items() if warm},
         warmup_stats={name: values[:, :warm] for name, values in stats.items() if warm},
-        unconstrained=trace.unconstrained[:, warm:]
-        if trace.unconstrained is not None and plan.keep_unconstrained
-        else None,
+        unconstrained=trace.points[:, warm:] if plan.keep_unconstrained else None,
     )

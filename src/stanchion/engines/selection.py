@@ -1,18 +1,20 @@
-"""Choosing an engine, and opening it on a program and its data."""
+"""Choosing an engine, and opening it on a problem. No code outside this package tells the engines apart."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from stanchion.core.errors import unknown_name
 from stanchion.core.monitor import Monitor
-from stanchion.data.binding import Data
+from stanchion.core.parallel import serial_algebra
+from stanchion.data.problem import Problem
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.protocol import Engine
 from stanchion.language.program import Program
-from stanchion.language.rewriting import density_only
+from stanchion.language.rewriting import density_only, without_model
 
 ENGINES = ("auto", "cmdstan", "embedded")
 
@@ -27,6 +29,16 @@ def choose_engine(name: str) -> str:
     return "cmdstan" if find_toolchain() else "embedded"
 
 
+def runnable(problem: Problem) -> Problem:
+    """A fit made with CmdStan may be opened where there is only the embedded engine."""
+    return replace(problem, engine=choose_engine("auto")) if problem.engine == "cmdstan" else problem
+
+
+def without_build(problem: Problem) -> Problem:
+    """The problem on the engine that needs no compiler, but may refuse it."""
+    return replace(problem, engine="embedded")
+
+
 def compile_program(engine: str, program: Program, monitor: Monitor) -> str | None:
     """Have Stan check and translate the program. Return the executable's path, if the engine makes one."""
     if engine == "embedded":
@@ -39,19 +51,25 @@ def compile_program(engine: str, program: Program, monitor: Monitor) -> str | No
 
 
 @contextmanager
-def open_engine(engine: str, program: Program, data: Data, seed: int, monitor: Monitor) -> Iterator[Engine]:
-    opened: Engine
-    if engine == "embedded":
-        opened = EmbeddedEngine(program, data, seed, monitor)
-    else:
-        from stanchion.engines.cmdstan.engine import CmdStanEngine
+def open_engine(problem: Problem, monitor: Monitor) -> Iterator[Engine]:
+    engine: Engine
+    with serial_algebra:
+        if problem.engine == "embedded":
+            engine = EmbeddedEngine(problem, monitor)
+        else:
+            from stanchion.engines.cmdstan.engine import CmdStanEngine
 
-        opened = CmdStanEngine(program, data, seed, monitor)
-    with closing(opened):
-        yield opened
+            engine = CmdStanEngine(problem, monitor)
+        with closing(engine):
+            yield engine
 
 
-def open_density(program: Program, data: Data, seed: int, monitor: Monitor | None = None) -> EmbeddedDensity:
+def for_generating(problem: Problem) -> Problem:
+    """stanli would unroll a model that is not needed, and hold new data against it. CmdStan's build is kept."""
+    return problem.variant(without_model(problem.program)) if problem.engine == "embedded" else problem
+
+
+def open_density(problem: Problem, monitor: Monitor | None = None) -> EmbeddedDensity:
     """The program's density in this process, computed term by term in the order that CmdStan uses."""
-    check_unevaluated_sizes(program, data, seed)
-    return EmbeddedDensity(density_only(program), data, seed, monitor or Monitor(), fast_math=False)
+    check_unevaluated_sizes(problem.program, problem.data, problem.seed)
+    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor or Monitor(), fast_math=False)

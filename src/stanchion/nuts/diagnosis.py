@@ -1,53 +1,28 @@
-"""What a program and its data tell the diagnosis."""
+"""The verdict on a posterior: on its draws, within each of its modes, and on what was seen on the way."""
 
-from stanchion.data.binding import Data
-from stanchion.diagnostics.diagnosis import Context
-from stanchion.diagnostics.findings import Finding
-from stanchion.diagnostics.hamiltonian import Funnel
-from stanchion.language.hierarchy import (
-    Hierarchy,
-    centred_hierarchies,
-    non_centring_advice,
-    prior_scales,
-    scale_element,
-)
-from stanchion.language.messages import missing_bounds, unused_parameters
-from stanchion.language.program import Program
-from stanchion.language.roles import roles_of
-from stanchion.nuts.modes.starts import scales_of
-
-UNTIED_KINDS = ("real", "vector", "row_vector", "matrix")
+from stanchion.diagnostics.diagnosis import checked_columns, diagnose_run
+from stanchion.diagnostics.findings import Diagnosis, Finding, combined
+from stanchion.diagnostics.mixing import slow_mixing
+from stanchion.nuts.modes.label_switching import label_switching
+from stanchion.nuts.posterior import Posterior
 
 
-def context_of(program: Program, data: Data) -> Context:
-    place = program.source.place
-    return Context(
-        namer=data.labels.element_names,
-        pointwise=roles_of(program).pointwise,
-        tied=[name for name, variable in program.variables.items() if variable.type.kind not in UNTIED_KINDS],
-        funnels=[
-            _funnel(program, hierarchy, scale)
-            for hierarchy in centred_hierarchies(program)
-            for scale in hierarchy.scales
-        ],
-        prior_scales=prior_scales(program, program.constants(data.values)),
-        magnitude=scales_of(program, data).width,
-        divergence_hint=" ".join(missing_bounds(program)[:1]),
-        known=[
-            Finding(
-                "improper",
-                name,
-                f"The posterior may be improper: {name} ({place(program.variables[name].statement.line)}) has no "
-                "prior, and no data bear on it.",
-                f"Give {name} a prior, or remove it.",
-            )
-            for name in unused_parameters(program, program.constants(data.values))
-        ],
-    )
+def diagnose(posterior: Posterior) -> Diagnosis:
+    if posterior.symptoms is None:
+        posterior.symptoms = _symptoms(posterior)
+    return combined([posterior.symptoms, Diagnosis(posterior.history.findings, posterior.history.notes)])
 
 
-def _funnel(program: Program, hierarchy: Hierarchy, scale: str) -> Funnel:
-    place = program.source.place(hierarchy.statement.line)
-    funnel = Funnel(scale, hierarchy.effect, place, non_centring_advice(program, hierarchy))
-    index = scale_element(hierarchy, scale)
-    return funnel if index is None else funnel._replace(elements=slice(index - 1, index))
+def _symptoms(posterior: Posterior) -> Diagnosis:
+    hints = posterior.hints
+    if not posterior.modes:
+        return diagnose_run(posterior, posterior.columns, hints)
+    within = [diagnose_run(run, checked_columns(run, hints), hints, smallest_ess=0) for run in posterior.judged_runs]
+    whole = Diagnosis(tuple(slow_mixing(posterior.columns, posterior.convergence)), _undrawn(posterior))
+    return combined([*within, whole, label_switching([mode for mode in posterior.modes if mode.inside.any()])])
+
+
+def _undrawn(posterior: Posterior) -> tuple[Finding, ...]:
+    weight = sum(mode.weight for row, mode in enumerate(posterior.modes, 1) if row not in posterior.stats["mode"])
+    evidence = f"Modes of weight {weight:.1g} are too light for one draw, so means and their errors leave them out."
+    return (Finding("missed_modes", None, evidence, "See fit.modes, and extend the fit."),) if weight else ()

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
-from stanchion.core.arguments import whole_number
+from stanchion.core.arguments import number, whole_number
 from stanchion.core.errors import InputError
 from stanchion.engines.protocol import Plan
 
@@ -38,11 +37,10 @@ class Request:
             whole_number("draws times thin", self.draws * self.thin, 1, MOST_ITERATIONS // 2)
         if self.warmup is not None:
             self.warmup = whole_number("warmup", self.warmup, 0, MOST_ITERATIONS // 2)
-        if self.target_accept is not None and not (isinstance(self.target_accept, Real) and 0 < self.target_accept < 1):
-            raise InputError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
+        if self.target_accept is not None:
+            number("target_accept", self.target_accept, "between 0 and 1")
         if self.target_ess is not None:
-            if not (isinstance(self.target_ess, Real) and 0 < self.target_ess < float("inf")):
-                raise InputError(f"target_ess must be a positive number, not {self.target_ess!r}.")
+            number("target_ess", self.target_ess, "positive")
             if self.draws is not None:
                 raise InputError("Give draws or target_ess, not both: each decides how long the chains are.")
 
@@ -51,7 +49,7 @@ class Request:
         """These settings mean something only to Stan's own adaptation."""
         return self.warmup is not None or self.target_accept is not None or self.inits is not None
 
-    def plan(self, first_chain: int) -> Plan:
+    def plan(self) -> Plan:
         """The run that plain Stan would make."""
         return Plan(
             self.chains,
@@ -61,6 +59,5 @@ class Request:
             float(self.target_accept or DEFAULT_ACCEPT),
             self.max_depth,
             self.save_warmup,
-            first_chain,
             inits=self.inits,
         )

@@ -13,9 +13,9 @@ from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.mixtures import weight_errors
-from stanchion.nuts.posterior import Result
-from stanchion.reporting.record import Names, Record
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.smoothing import pieces
+from stanchion.reporting.variables import Names, selected
 
 DIAGNOSTIC_FORMATS = {"mcse_mean": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
 MOST_ROWS_SHOWN = 400
@@ -67,10 +67,10 @@ def _levels(probability: float) -> Array:
     return np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
 
 
-def summarise(columns: Columns, result: Result | None, probability: float) -> Summary:
-    """Mean, sd and quantiles of each column and, for the draws of a `result`, their error and convergence."""
+def summarise(columns: Columns, posterior: Posterior | None, probability: float) -> Summary:
+    """Mean, sd and quantiles of each column and, for the draws of a `posterior`, their error and convergence."""
     levels = _levels(probability)
-    several = result is not None and bool(result.modes)
+    several = posterior is not None and bool(posterior.modes)
     with np.errstate(all="ignore"):
         ordered = np.sort(np.ascontiguousarray(columns.pooled.T))
         table = {"mean": ordered.mean(axis=1), "sd": ordered.std(axis=1, ddof=min(1, ordered.shape[1] - 1))}
@@ -81,39 +81,39 @@ def summarise(columns: Columns, result: Result | None, probability: float) -> Su
             between = ordered[:, low] + (position - low) * (ordered[:, high] - ordered[:, low])
             quantile = np.where(ordered[:, low] == ordered[:, high], ordered[:, low], between)
             table[f"{100 * level:.4g}%"] = np.where(np.isnan(ordered[:, -1]), np.nan, quantile)
-        if result is not None:
-            measured = result.measured if columns is result.columns else result.convergence(columns)
-            table["mcse_mean"] = table["sd"] / np.sqrt(result.ess_mean(columns.values))
+        if posterior is not None:
+            measured = posterior.convergence if columns is posterior.columns else posterior.convergence_of(columns)
+            table["mcse_mean"] = table["sd"] / np.sqrt(posterior.ess_mean(columns.values))
             table |= {"ess_bulk": measured.ess_bulk, "ess_tail": measured.ess_tail, "r_hat": measured.r_hat}
     summary = Summary(table, index=columns.names)
-    if result is not None and several:
+    if posterior is not None and several:
         summary["intervals"] = [
             " or ".join(
-                f"[{rounded(a, (b - a) / 3)}, {rounded(b, (b - a) / 3)}]" for a, b in intervals(result, x, probability)
+                f"[{rounded(a, (b - a) / 3)}, {rounded(b, (b - a) / 3)}]"
+                for a, b in intervals(posterior, x, probability)
             )
             for x in np.moveaxis(columns.values, 2, 0)
         ]
     return summary
 
 
-def summary_of(record: Record, names: Names, probability: float) -> Summary:
-    result = record.result
-    chosen = record.selected(names)
-    if result.modes and not chosen.keys() <= result.run.draws.keys():
+def summary_of(posterior: Posterior, names: Names, probability: float) -> Summary:
+    chosen = selected(posterior, names)
+    if posterior.modes and not chosen.keys() <= posterior.draws.keys():
         # R-hat within each mode is measured on whole variables.
-        whole = [name if name in result.run.draws else name.partition("[")[0] for name in chosen]
-        return Summary(summary_of(record, whole, probability).loc[columns_of(chosen, record.labels).names])
-    reusable = list(chosen) == list(result.columns.spans)
-    return summarise(result.columns if reusable else columns_of(chosen, record.labels), result, probability)
+        whole = [name if name in posterior.draws else name.partition("[")[0] for name in chosen]
+        return Summary(summary_of(posterior, whole, probability).loc[columns_of(chosen, posterior.labels).names])
+    reusable = list(chosen) == list(posterior.columns.spans)
+    return summarise(posterior.columns if reusable else columns_of(chosen, posterior.labels), posterior, probability)
 
 
-def intervals(result: Result, values: Array, probability: float) -> list[tuple[float, float]]:
+def intervals(posterior: Posterior, values: Array, probability: float) -> list[tuple[float, float]]:
     """Intervals that together hold `probability` of a (chain, draw) scalar: the central part of each mode."""
     levels = _levels(probability)[::2]
     if not np.isfinite(values).all():
         groups = [values]
-    elif result.modes:
-        groups = [values[result.run.stats["mode"] == mode] for mode in np.unique(result.run.stats["mode"])]
+    elif posterior.modes:
+        groups = [values[posterior.stats["mode"] == mode] for mode in np.unique(posterior.stats["mode"])]
     else:  # Metropolis crosses between modes, and does not record them.
         groups = pieces(values)
     merged: list[list[float]] = []
@@ -127,17 +127,19 @@ def intervals(result: Result, values: Array, probability: float) -> list[tuple[f
     return [(low, high) for low, high in merged]
 
 
-def modes_of(record: Record) -> pd.DataFrame:
+def modes_of(posterior: Posterior) -> pd.DataFrame:
     """Weight, its error and the parameters at each mode; medians where the density has no finite maximum."""
-    result, run = record.result, record.result.run
+    run = posterior
     weights, errors = np.ones(1), np.zeros(1)
-    if result.strata:
+    if posterior.strata:
         weights, errors = (
-            result.strata.weights,
-            weight_errors(result.strata.weights, result.strata.relative_errors),
+            posterior.strata.weights,
+            weight_errors(posterior.strata.weights, posterior.strata.relative_errors),
         )
-    locations = result.locations or [{name: np.median(run.draws[name], axis=(0, 1)) for name in run.parameters}]
-    places = columns_of({name: np.array([[at[name] for at in locations]]) for name in run.parameters}, record.labels)
+    locations = posterior.history.locations or [
+        {name: np.median(run.draws[name], axis=(0, 1)) for name in run.parameters}
+    ]
+    places = columns_of({name: np.array([[at[name] for at in locations]]) for name in run.parameters}, posterior.labels)
     table = {"weight": weights, "weight_error": errors}
     table |= {f"{name}_" if name in table else name: x for name, x in zip(places.names, places.pooled.T, strict=False)}
     return pd.DataFrame(table, index=pd.RangeIndex(1, len(weights) + 1, name="mode"))

@@ -9,14 +9,14 @@ import xarray as xr
 from stanchion.core.arrays import Array
 from stanchion.data.labels import Labels
 from stanchion.data.layout import owner
-from stanchion.reporting.record import Record
+from stanchion.nuts.posterior import Posterior
 
 SAMPLE_DIMS = ("chain", "draw")
 
 
-def placements(record: Record) -> dict[str, tuple[str, str]]:
+def placements(posterior: Posterior) -> dict[str, tuple[str, str]]:
     """The group and name of each variable. ArviZ pairs a replicate with its data by giving both one name."""
-    roles, run = record.roles, record.result.run
+    roles, run = posterior.roles, posterior
     places: dict[str, tuple[str, str]] = {}
     for name in run.draws:
         if name in roles.log_likelihoods:
@@ -70,8 +70,8 @@ def dataset(
     return xr.Dataset(renamed, coords)
 
 
-def to_tree(record: Record) -> xr.DataTree:
-    run, labels, places = record.result.run, record.labels, placements(record)
+def to_tree(posterior: Posterior) -> xr.DataTree:
+    run, labels, places = posterior, posterior.labels, placements(posterior)
     groups: dict[str, xr.Dataset] = {}
     for prefix, draws, stats in (("", run.draws, run.stats), ("warmup_", run.warmup_draws, run.warmup_stats)):
         for group in dict.fromkeys(group for group, _ in places.values()):
@@ -80,14 +80,14 @@ def to_tree(record: Record) -> xr.DataTree:
             }
             groups[prefix + group] = dataset(members, labels, sampled=True, pointwise=group != "posterior")
         groups[f"{prefix}sample_stats"] = dataset({name: ("", x) for name, x in stats.items()}, labels, sampled=True)
-    if record.job:
-        observed = {*record.job.program.observed, *record.roles.replicates.values()}
-        data = {_free(name): (name, values) for name, values in record.job.data.arrays.items()}
+    if posterior.problem:
+        observed = {*posterior.problem.program.observed, *posterior.roles.replicates.values()}
+        data = {_free(name): (name, values) for name, values in posterior.problem.data.arrays.items()}
         for group, is_observed in (("observed_data", True), ("constant_data", False)):
             members = {name: entry for name, entry in data.items() if (owner(entry[0]) in observed) == is_observed}
             groups[group] = dataset(members, labels, sampled=False, pointwise=is_observed)
     attributes: dict[str, Any] = {"inference_library": "stanchion", "sample_dims": list(SAMPLE_DIMS)}
-    attributes |= {key: value for key, value in run.settings.items() if type(value) in (int, float, str)}
+    attributes |= {key: value for key, value in run.settings.as_dict().items() if type(value) in (int, float, str)}
     for name in ("posterior", "sample_stats"):
         groups.get(name, xr.Dataset()).attrs.update(attributes)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})

@@ -4,9 +4,9 @@ Lengths that the caller leaves open follow from the measured autocorrelation and
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +15,8 @@ from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.run import Run
+from stanchion.core.settings import KernelSettings, Stopped
+from stanchion.core.streams import stream
 from stanchion.samplers.kernels import Kernel, State
 from stanchion.samplers.meter import DeadlineError
 from stanchion.samplers.mixing import autocorrelation_times, longest_stay
@@ -119,13 +121,13 @@ def advance(kernel: Kernel, rng: Generator, state: State, chains: int, draws: in
     return state, Trace(points, lp, rates)
 
 
-def drive(sampler: Sampler, rng: Generator, state: State, plan: Plan, settings: Mapping[str, Any]) -> Run:
+def drive(sampler: Sampler, rng: Generator, state: State, plan: Plan, settings: Callable[..., KernelSettings]) -> Run:
     """Warm up and sample."""
     with np.errstate(all="ignore"):
         state, warm, warmup, time = _warm_up(sampler, rng, state, plan)
         state, trace, steps, stopped = _sample(sampler, rng, state, plan, time, plan.most_steps - warmup)
-    lengths = {"chains": plan.chains, "warmup": warmup, "thin": plan.thin, "steps": steps, "stopped": stopped}
-    return _record(sampler, state, trace, {**settings, **lengths}, 0, warm)
+    made = settings(chains=plan.chains, warmup=warmup, thin=plan.thin, steps=steps, stopped=stopped)
+    return _record(sampler, state, trace, made, 0, warm)
 
 
 def resume(sampler: Sampler, run: Run, draws: int) -> Run:
@@ -134,8 +136,9 @@ def resume(sampler: Sampler, run: Run, draws: int) -> Run:
     state = State(np.array(run.adaptation["points"]), np.array(run.adaptation["lp"]))
     require_room_for_draws(run.chains, draws, 2 * state.points.shape[1] + 2)
     segment = int(run.adaptation["segment"][0]) + 1
-    rng = np.random.default_rng([int(run.settings["seed"]), segment])
-    stride = int(run.settings["thin"]) * int(run.settings["steps"])
+    rng = stream(run.settings.seed, segment)
+    assert isinstance(run.settings, KernelSettings)
+    stride = run.settings.thin * run.settings.steps
     with np.errstate(all="ignore"):
         state, trace = advance(sampler.kernel(warming=False), rng, state, run.chains, draws, stride)
     return _record(sampler, state, trace, run.settings, segment, None)
@@ -173,7 +176,7 @@ def _warm_up(sampler: Sampler, rng: Generator, state: State, plan: Plan) -> tupl
 
 def _sample(
     sampler: Sampler, rng: Generator, state: State, plan: Plan, time: float, allowed: int
-) -> tuple[State, Trace, int, str]:
+) -> tuple[State, Trace, int, Stopped]:
     """Return the last state, the draws, the steps in an iteration, and what ended the run."""
     kernel = sampler.kernel(warming=False)
     # A run of open length starts modestly, since it can grow.
@@ -221,7 +224,7 @@ def _record(
     sampler: Sampler,
     state: State,
     trace: Trace,
-    settings: Mapping[str, Any],
+    settings: KernelSettings,
     segment: int,
     warm: Trace | None,
 ) -> Run:

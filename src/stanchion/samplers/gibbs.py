@@ -6,6 +6,7 @@ block, then each element of the discrete ones. Every part leaves the joint densi
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from numpy.random import Generator
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
 from stanchion.core.run import Run
-from stanchion.core.streams import settled_seed
+from stanchion.core.settings import KernelSettings
+from stanchion.core.streams import settled_seed, stream
 from stanchion.samplers.blocks import Block, ContinuousBlock, DiscreteBlock
 from stanchion.samplers.driver import Plan, Trace, drive, resume
 from stanchion.samplers.kernels import Kernel, State
@@ -74,7 +76,7 @@ class Gibbs:
         seed = settled_seed(seed)
         points = np.resize(self.layout.starts, (plan.chains, self.layout.dim))
         state = State(points, np.full(plan.chains, np.nan))
-        run = drive(Sweep(self, {}), np.random.default_rng([seed, 0]), state, plan, {"sampler": "gibbs", "seed": seed})
+        run = drive(Sweep(self, {}), stream(seed), state, plan, partial(KernelSettings, sampler="gibbs", seed=seed))
         return replace(run, unconstrained=None)
 
     def extend(self, run: Run, draws: int) -> Run:

@@ -13,7 +13,8 @@ from stanchion.core.arrays import Array
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError, InputError, LimitError
 from stanchion.core.run import Run
-from stanchion.core.streams import settled_seed
+from stanchion.core.settings import MetropolisSettings
+from stanchion.core.streams import settled_seed, stream
 from stanchion.samplers.adaptive import FIXED_MIXES, Adaptive
 from stanchion.samplers.climbing import Peak, measure
 from stanchion.samplers.driver import Plan, drive, resume
@@ -104,7 +105,8 @@ def extend_density(
 
     Built-in proposals are restored from the run. One of the user's own must be given again.
     """
-    kind = run.settings["proposal"]
+    assert isinstance(run.settings, MetropolisSettings)
+    kind: str | Proposer = run.settings.proposal
     if kind == "own":
         if not callable(proposal):
             raise InputError("These chains used a proposal of your own, which is needed to continue them.")
@@ -134,7 +136,7 @@ def _run(
 ) -> Run:
     plan.require_room(meter.dim)
     seed = settled_seed(seed)
-    rng = np.random.default_rng([seed, 0])
+    rng = stream(seed)
     given = np.empty((0, meter.dim)) if starts is None else starts
     with np.errstate(all="ignore"), _shape_must_exist():
         if search:
@@ -150,20 +152,26 @@ def _run(
         plan = replace(plan, most_steps=shortest, usual_draws=min(plan.usual_draws, shortest // 2))
     if tempering:
         state = State(np.tile(state.points, (FIRST_RUNGS, 1)), np.tile(state.lp, FIRST_RUNGS))
-    settings: dict[str, Any] = {
-        "sampler": "metropolis",
-        "seed": seed,
-        "proposal": "own" if callable(proposal) else proposal,
-        "tempering": bool(tempering),
-        "peaks": mixture.size,
-    }
+
+    def settings(**lengths: Any) -> MetropolisSettings:
+        kind = "own" if callable(proposal) else proposal
+        return MetropolisSettings(
+            sampler="metropolis",
+            seed=seed,
+            proposal=kind,
+            tempering=bool(tempering),
+            peaks=mixture.size,
+            evaluations=meter.evaluations,
+            **lengths,
+        )
+
     sampler = Adaptive(meter, mixture, plan.chains, proposal, tempering)
     if proposal == "auto" and not search:
         sampler.mix = FIXED_MIXES["random_walk"]  # Nothing is known yet to base a jump on.
     with _shape_must_exist():
         run = drive(sampler, rng, state, plan, settings)
     _require_no_runaway(run)
-    return replace(run, settings={**run.settings, "evaluations": meter.evaluations})
+    return run
 
 
 @contextmanager

@@ -2,38 +2,38 @@
 
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from stanchion.core.arguments import number
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.estimate import Estimate
-from stanchion.nuts.posterior import Result
+from stanchion.nuts.posterior import Posterior
 
 MOST_EXTENSIONS = 8
 
 
 def expectation(
-    result: Result,
-    function: Callable[[Result], Any],
+    posterior: Posterior,
+    function: Callable[[Posterior], Any],
     wanted: float | None,
-    extend: Callable[[Result, int], Result],
+    extend: Callable[[Posterior, int], Posterior],
 ) -> Estimate:
-    if wanted is not None and not (isinstance(wanted, Real) and wanted > 0):
-        raise InputError(f"mcse must be a positive number, not {wanted!r}.")
+    if wanted is not None:
+        number("mcse", wanted, "positive")
     for _ in range(MOST_EXTENSIONS + 1):
-        estimate = _estimate(result, np.asarray(function(result)))
+        estimate = _estimate(posterior, np.asarray(function(posterior)))
         if wanted is None or not (error := np.fmax.reduce(np.ravel(estimate.mcse))) > wanted:
             return estimate
-        result = extend(result, math.ceil(result.run.length * (1.15 * (error / wanted) ** 2 - 1)))
+        posterior = extend(posterior, math.ceil(posterior.length * (1.15 * (error / wanted) ** 2 - 1)))
     raise ComputationError(
-        f"The error is still {error:.2g} after {result.run.length:,} draws a chain. The mean may not exist."
+        f"The error is still {error:.2g} after {posterior.length:,} draws a chain. The mean may not exist."
     )
 
 
-def _estimate(result: Result, values: Any) -> Estimate:
-    expected = (result.run.chains, result.run.length)
+def _estimate(posterior: Posterior, values: Any) -> Estimate:
+    expected = (posterior.chains, posterior.length)
     if values.shape[:2] != expected or values.dtype.kind not in "biuf":
         raise InputError(
             f"The function must give numbers or truth values of shape {expected}, one for each chain and draw, "
@@ -43,7 +43,7 @@ def _estimate(result: Result, values: Any) -> Estimate:
         raise InputError(f"The function gave {np.sum(~np.isfinite(values)):,} values that are not finite.")
     spread = values.std(axis=(0, 1), ddof=min(1, values.shape[1] - 1))
     # An event that was never seen, or always, is still uncertain by about one effective draw.
-    unseen = 1 / np.fmin(result.smallest_ess, math.prod(expected)) if values.dtype == bool else 0.0
-    error = np.where(spread > 0, spread / np.sqrt(result.ess_mean(values)), unseen)
+    unseen = 1 / np.fmin(posterior.smallest_ess, math.prod(expected)) if values.dtype == bool else 0.0
+    error = np.where(spread > 0, spread / np.sqrt(posterior.ess_mean(values)), unseen)
     mean = values.mean(axis=(0, 1))
     return Estimate(mean, error) if mean.ndim else Estimate(float(mean), float(error))

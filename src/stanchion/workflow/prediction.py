@@ -1,6 +1,5 @@
 """Generated quantities for new data, with the fit's parameters and labels."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,35 +8,32 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError, InputError, UnsupportedError, listing, suggestion
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
+from stanchion.core.streams import first_simulated_chain
 from stanchion.data.binding import Data
 from stanchion.data.labels import Labels
 from stanchion.data.layout import owner
+from stanchion.data.problem import Problem
 from stanchion.data.rebinding import Rebound, rebind, refuse_resized_parameters, row_sizes
 from stanchion.engines.protocol import Engine, Plan
+from stanchion.engines.selection import for_generating, open_engine
 from stanchion.language.program import DATA, GENERATED, TRANSFORMED_PARAMETERS, Program
-from stanchion.language.rewriting import without_generated, without_model
+from stanchion.language.rewriting import without_generated
 from stanchion.language.summaries import changed_summaries
-from stanchion.nuts.pipeline import Job
-
-# Chain numbers from here up are never reached by sampling.
-FIRST_SIMULATED_CHAIN = 2**30
 
 
 def predict(
-    job: Job, run: Run, new_data: Any, constants: Any, seed: int, monitor: Monitor
+    problem: Problem, run: Run, new_data: Any, constants: Any, seed: int, monitor: Monitor
 ) -> tuple[dict[str, Array], Labels]:
     """Each derived variable as (chain, draw, *shape), less those that need an outcome which was not given."""
-    program = job.program
+    program = problem.program
     if not (derived := program.names(TRANSFORMED_PARAMETERS, GENERATED)):
         raise UnsupportedError(f"{program.source.name} has no generated quantities to predict with.")
-    new = rebind(program, job.data, new_data, constants)
-    refuse_resized_parameters(program, job.data, new.data)
-    wanted = _predictable(program, job.data, new)
+    new = rebind(program, problem.data, new_data, constants)
+    refuse_resized_parameters(program, problem.data, new.data)
+    wanted = _predictable(program, problem.data, new)
     # A stand-in that Stan rejects would blank the other generated quantities too.
     program = without_generated(program, set(derived) - set(wanted))
-    if job.engine == "embedded":  # It would unroll the model, and hold the stand-ins against it.
-        program = without_model(program)
-    with replace(job, program=program, data=new.data, omitted=()).opened(monitor) as engine:
+    with open_engine(for_generating(problem.variant(program, new.data)), monitor) as engine:
         draws = _generated(engine, run, seed)
     generated = [values for part, values in draws.items() if program.is_in(owner(part), GENERATED) and values.size]
     if generated and all(np.isnan(values[:, 0]).all() and np.isnan(values).all() for values in generated):
@@ -50,7 +46,7 @@ def predict(
 
 def _generated(engine: Engine, run: Run, seed: int) -> dict[str, Array]:
     if not any(run.draws[name].size for name in run.parameters):
-        first_chain = FIRST_SIMULATED_CHAIN + seed * run.chains % (FIRST_SIMULATED_CHAIN // 2)
+        first_chain = first_simulated_chain(seed, run.chains)
         return dict(engine.sample(Plan(run.chains, 0, run.length, first_chain=first_chain)).draws)
     generated = engine.generate({name: np.concatenate(run.draws[name]) for name in run.parameters}, seed)
     return {name: values.reshape(run.chains, run.length, *values.shape[1:]) for name, values in generated.items()}

@@ -1,16 +1,18 @@
 """Draws from the prior of a Stan program: the program without its likelihood, sampled like any other."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, variable_of
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.monitor import Monitor
-from stanchion.engines.selection import open_density
+from stanchion.data.problem import Problem
+from stanchion.engines.selection import open_density, runnable, without_build
 from stanchion.language.separation import Separation, linked_parameters, separate, without_terms
-from stanchion.nuts.pipeline import Job
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.pipeline import sample
 from stanchion.nuts.request import Request
 
 PRIOR_DRAWS, PRIOR_VALUES, DEEPEST_TREE = (1000, 4000), 200_000, 6
@@ -19,17 +21,17 @@ BIASING = {"improper", "stuck", "funnel", "divergences"}
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    job: Job
+    problem: Problem
     separation: Separation
     draws: Mapping[str, Array]
 
     def is_proper(self, variable: str) -> bool:
-        return variable in self.draws and not self.job.program.ancestors([variable]) & self.separation.improper
+        return variable in self.draws and not self.problem.program.ancestors([variable]) & self.separation.improper
 
     def log_likelihood(self, x: Array) -> tuple[Array, Array]:
         """For a program with one scalar parameter, points near `x` and the log likelihood at each."""
-        job = self.job
-        whole = open_density(job.program, job.data, job.seed)
+        problem = self.problem
+        whole = open_density(problem)
 
         def constrained(points: Array) -> Array:
             return next(iter(whole.constrain(points[:, None]).values())).ravel()
@@ -41,32 +43,29 @@ class Prior:
             below = direction * constrained(np.sinh(middle)) < direction * x
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         points = np.sinh(low)
-        rest = without_terms(job.program) if self.separation.flat else self.separation.program
+        rest = without_terms(problem.program) if self.separation.flat else self.separation.program
         with np.errstate(invalid="ignore"):
-            heights = whole.log_density(points[:, None])
-            return constrained(points), heights - open_density(rest, job.data, job.seed).log_density(points[:, None])
+            log_densities = whole.log_density(points[:, None])
+            return constrained(points), log_densities - open_density(problem.variant(rest)).log_density(points[:, None])
 
 
-def sample_prior(job: Job, size: int = 1) -> Prior:
-    """Draw the `size` parameters, and transformed ones, from their prior; on the embedded engine if it can."""
-    separation = separate(job.program)
-    prior_job = replace(job, program=separation.program, omitted=())
+def sample_prior(problem: Problem, size: int = 1) -> Prior:
+    """Draw the `size` parameters, and transformed ones, from their prior, without a build if that can be done."""
+    separation = separate(problem.program)
+    prior = problem.variant(separation.program)
     # Shallow trees and fewer draws bound the work, since a vague prior can be far harder than its posterior.
     request = Request(draws=int(np.clip(PRIOR_VALUES // size, *PRIOR_DRAWS)), max_depth=DEEPEST_TREE)
     with Monitor(None) as monitor:
         try:
-            result = replace(prior_job, engine="embedded").sample(request, monitor)
-        except UnsupportedError:
-            if job.engine == "embedded":
-                raise
-            result = prior_job.runnable().sample(request, monitor)
-    measured = result.measured
-    unmixed = (measured.r_hat > 1.05) | (measured.ess_bulk < 100)
-    failed = {name for name, span in result.columns.spans.items() if unmixed[span].any()}
-    failed |= {str(f.variable).partition("[")[0] for f in result.diagnosis.findings if f.kind in BIASING}
+            posterior = sample(without_build(prior), request, monitor)
+        except UnsupportedError:  # If no other engine is to be had, this one says so again.
+            posterior = sample(runnable(prior), request, monitor)
+    unmixed = (posterior.convergence.r_hat > 1.05) | (posterior.convergence.ess_bulk < 100)
+    failed = {name for name, span in posterior.columns.spans.items() if unmixed[span].any()}
+    failed |= {variable_of(str(f.variable)) for f in diagnose(posterior).findings if f.kind in BIASING}
     # A failure spoils all that share a statement with it, however well they seem to mix.
     program = separation.program
     groups = linked_parameters(program)
     while spoilt := [group for group in groups if group & failed and group - failed]:
         failed = failed.union(*spoilt)
-    return Prior(job, separation, {n: x for n, x in result.run.draws.items() if not program.ancestors([n]) & failed})
+    return Prior(problem, separation, {n: x for n, x in posterior.draws.items() if not program.ancestors([n]) & failed})

@@ -10,9 +10,9 @@ from troubled_programs import SWITCHING, TWO_PEAKS
 import stanchion as st
 from stanchion.engines.protocol import Trace
 from stanchion.nuts.modes.bridge import fit_student, log_mass
-from stanchion.nuts.modes.groups import distinct_modes
-from stanchion.nuts.modes.peaks import Peak
-from stanchion.nuts.warmup import plans as first_run
+from stanchion.nuts.modes.laplace import Peak
+from stanchion.nuts.warmup import plans
+from stanchion.nuts.warmup.scouts import distinct_modes
 from stanchion.nuts.warmup.tuning import Tuning
 
 ANSWERS = json.loads((SHARED / "modes/answers.json").read_text()) if SHARED.is_dir() else {"none": []}
@@ -90,11 +90,11 @@ def test_mcse_matches_the_scatter_between_seeds():
 
 
 def test_r_hat_is_still_a_test_within_modes():
-    result = embedded(TWO_PEAKS)._record.result
-    heavy, light = result.modes
+    posterior = embedded(TWO_PEAKS)._posterior
+    heavy, light = posterior.modes
     drifted = replace(light.run, draws={"x": light.run.draws["x"] + np.arange(4)[:, None]})
-    assert result.diagnosis.ok
-    assert "disagreement" in replace(result, modes=[heavy, replace(light, run=drifted)]).diagnosis.kinds
+    assert st.Fit(posterior).diagnose().ok
+    assert "disagreement" in st.Fit(replace(posterior, modes=[heavy, replace(light, run=drifted)])).diagnose().kinds
 
 
 def test_a_negligible_optimum_is_neither_sampled_nor_an_alarm():
@@ -144,7 +144,7 @@ def test_maxima_whose_chains_leave_for_one_place_are_one_mode(landings, modes):
     rng = np.random.default_rng(1)
     peaks = [Peak(np.full(3, at), 0.0, np.eye(3)) for at in (100.0, 200.0)]
     traces = [Trace(np.zeros((4, 40, 7)), rng.normal(at, 1, (4, 40, 3)), None, None) for at in landings]
-    kept = distinct_modes(peaks, [Tuning(None, None, 1.0, last=trace) for trace in traces])
+    kept = distinct_modes([(peak, Tuning(None, None, 1.0, trace=t)) for peak, t in zip(peaks, traces, strict=True)])
     assert [peak.point.mean() for peak, _ in kept] == pytest.approx(landings[:modes], abs=0.3)
 
 
@@ -190,7 +190,7 @@ def test_both_signs_of_a_factor_are_found_even_if_every_chain_starts_with_one(se
     rng = np.random.default_rng(1)
     factor, loading = rng.normal(size=60), np.array([30, 24, -18, 36])
     start = np.concatenate([loading, factor, np.full(4, 100), [2.7]])
-    monkeypatch.setattr(first_run, "_usual_starts", lambda *_: start + rng.normal(0, 0.1, (4, len(start))))
+    monkeypatch.setattr(plans, "random_starts", lambda *_: start + rng.normal(0, 0.1, (4, len(start))))
     data = {"y": 100 + np.outer(factor, loading) + rng.normal(0, 15, (60, 4))}
     fit = st.Model.from_code(code, "embedded").sample(data, seed=seed)
     assert (fit["loading"][..., 0] > 0).mean() == pytest.approx(0.5, abs=0.1)

@@ -6,12 +6,10 @@ from support import errors_off
 
 import stanchion as st
 from stanchion.core.monitor import Monitor
-from stanchion.data.binding import bind
 from stanchion.engines.cmdstan.engine import CmdStanEngine
 from stanchion.engines.selection import open_engine
 from stanchion.nuts.reparameterise import rewriting as warp_module
 from stanchion.nuts.reparameterise.recentring import keeps_the_posterior
-from stanchion.nuts.reparameterise.warp import Warp
 from stanchion.nuts.reparameterise.warping import Warping
 from stanchion.nuts.request import Request
 
@@ -110,13 +108,12 @@ def test_cmdstan_recentres_only_where_that_repays_a_build(monkeypatch):
     assert worst_error(fit) < 4
 
 
-def test_a_rewriting_without_its_jacobian_is_biased_and_is_refused(model, fit, monkeypatch):
+def test_a_rewriting_without_its_jacobian_is_biased_and_is_refused(fit, monkeypatch):
     edited = warp_module.edited
-    run, program = fit._record.result.run, model._program
-    warp, points = Warp.of_adaptation(run.adaptation), run.adaptation["position"]
-    with open_engine("embedded", program, bind(program, DATA), 1, Monitor()) as engine:
+    warp, points = fit._posterior.adaptation.warp, fit._posterior.adaptation.position
+    with open_engine(fit._posterior.problem, Monitor()) as engine:
         assert keeps_the_posterior(Warping(engine), warp, points)
         monkeypatch.setattr(warp_module, "edited", lambda program, edits: edited(program, edits[:-1]))
         assert not keeps_the_posterior(broken := Warping(engine), warp, points)
-        plan = replace(Request().plan(1), starts=points, warp=warp)
-        assert errors_off(broken.sample(plan).draws["spread"], exact_means()["spread"]) > 4
+        plan = replace(Request().plan(), starts=points)
+        assert errors_off(broken.sample(plan, warp).draws["spread"], exact_means()["spread"]) > 4

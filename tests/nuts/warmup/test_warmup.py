@@ -5,10 +5,10 @@ import pytest
 from support import errors_off
 
 import stanchion as st
-from stanchion.engines.ascent import ascend
-from stanchion.nuts.modes.peaks import peak_near
+from stanchion.engines.bfgs import ascend
+from stanchion.nuts.modes.laplace import peak_near
 from stanchion.nuts.warmup.metric import candidate_metrics
-from stanchion.nuts.warmup.step_size import probed_steps
+from stanchion.nuts.warmup.step_size import probed_step_sizes
 
 COLLINEAR = """transformed data { vector[50] year = linspaced_vector(50, 1971, 2020); }
 parameters { real level; real slope; }
@@ -69,7 +69,7 @@ def test_the_probed_step_follows_the_stiffest_direction_in_the_units_of_the_metr
     root = np.linalg.cholesky(metric if dense else np.diag(metric))
     precision = np.linalg.inv(root * [1, 1, 1, 1, 1, 0.01] @ root.T)
     density = SimpleNamespace(dim=6, gradient=lambda points: (None, -points @ precision))
-    steps = probed_steps(density, rng.normal(size=(40, 6)) @ root.T, metric, rng)
+    steps = probed_step_sizes(density, rng.normal(size=(40, 6)) @ root.T, metric, rng)
     assert steps.stable == pytest.approx(2 * 0.1, rel=0.01)
     assert steps.stable / 2 < steps.usual < steps.stable
 

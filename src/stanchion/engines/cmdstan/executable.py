@@ -9,14 +9,13 @@ from pathlib import Path
 
 from stanchion.core.errors import ComputationError, InputError, StanchionError, ToolchainError
 from stanchion.core.monitor import Monitor
-from stanchion.data.binding import Data
+from stanchion.data.problem import Problem
 from stanchion.engines.cmdstan.building import executable
 from stanchion.engines.cmdstan.cache import scratch_folder
 from stanchion.engines.cmdstan.processes import NOT_STARTED, Outcome, run_all
 from stanchion.engines.cmdstan.toolchain import Toolchain
 from stanchion.engines.protocol import KilledError
 from stanchion.language.messages import located, start_failure
-from stanchion.language.program import Program
 
 FULL_PRECISION = 17
 LAST_SETTING = "num_threads"  # CmdStan first echoes its settings.
@@ -30,9 +29,8 @@ OWN_CHATTER = re.compile(
 
 
 class Executable:
-    def __init__(self, program: Program, data: Data, seed: int, toolchain: Toolchain, monitor: Monitor) -> None:
-        self.program, self.data, self.seed = program, data, seed
-        self.toolchain, self.monitor = toolchain, monitor
+    def __init__(self, problem: Problem, toolchain: Toolchain, monitor: Monitor) -> None:
+        self.problem, self.program, self.toolchain, self.monitor = problem, problem.program, toolchain, monitor
         self.scratch = scratch_folder()
         self._numbers = itertools.count()
 
@@ -51,11 +49,12 @@ class Executable:
 
     @cached_property
     def data_file(self) -> str:
-        return str(self.file(".json", self.data.json))
+        return str(self.file(".json", self.problem.data.json))
 
     def arguments(self, method: Sequence[str], result: Path, seed: int | None = None) -> list[str]:
+        seed = self.problem.seed if seed is None else seed
         return [
-            *method, "random", f"seed={self.seed if seed is None else seed}", "data", f"file={self.data_file}",
+            *method, "random", f"seed={seed}", "data", f"file={self.data_file}",
             "output", f"file={result}", f"sig_figs={FULL_PRECISION}", "refresh=0",
         ]  # fmt: skip
 
@@ -87,12 +86,13 @@ class Executable:
             Path(self.path).unlink(missing_ok=True)  # The cache was cleared meanwhile, or this build is damaged.
             del self.path
             outcomes |= launch(queued)
-        for outcome in (outcome for outcome in outcomes.values() if outcome.status == NOT_STARTED):
-            raise ToolchainError(f"Cannot run {self.path}: {outcome.output}. Set STANCHION_CACHE to another folder.")
+        if reasons := [outcome.output for outcome in outcomes.values() if outcome.status == NOT_STARTED]:
+            raise ToolchainError(f"Cannot run {self.path}: {reasons[0]}. Set STANCHION_CACHE to another folder.")
         return [outcomes[job] for job in range(len(jobs))]
 
-    def failure(self, outcome: Outcome, subject: str) -> StanchionError:
-        """One reason why a process failed, from all that it printed."""
+    def failure(self, outcome: Outcome, subject: str, always_named: bool = False) -> StanchionError:
+        """One reason why a process failed, from all that it printed. A fault that any would meet names no `subject`."""
+        named = f"{subject} failed. " if always_named else ""
         if outcome.killed_by:
             return KilledError(f"{subject} was killed by {outcome.killed_by}.")
         said = outcome.output.rpartition(LAST_SETTING)[2].partition("\n")[2] or outcome.output
@@ -100,11 +100,11 @@ class Executable:
         reasons = [line for line in lines if line.startswith(REASONS) or "Error transforming" in line]
         reason = located(self.program.source, (reasons or lines)[-1])[:400]
         if "Posterior is improper" in said:
-            return ComputationError(start_failure(self.program, "improper"))
+            return ComputationError(named + start_failure(self.program, "improper"))
         if "Mismatch between model and fitted" in said:
-            return InputError("The new data would change the size of a parameter. Fit the model again.")
+            return InputError(f"{named}The new data would change the size of a parameter. Fit the model again.")
         if "Gradient evaluation" in said or "Iteration:" in said:
             return ComputationError(f"{subject} failed: {reason}")
         if "Initialization" in said or "Rejecting initial" in said:
-            return ComputationError(start_failure(self.program, reason))
-        return InputError(f"{self.program.source.name} rejects the data or initial values: {reason}")
+            return ComputationError(named + start_failure(self.program, reason))
+        return InputError(f"{named}{self.program.source.name} rejects the data or initial values: {reason}")

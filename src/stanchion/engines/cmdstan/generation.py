@@ -6,6 +6,7 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.limits import require_room_for_draws
+from stanchion.core.streams import stream
 from stanchion.data.layout import Layout, column_names
 from stanchion.data.values import stan_json
 from stanchion.engines.cmdstan import output
@@ -15,12 +16,12 @@ from stanchion.language.program import GENERATED, PARAMETERS
 
 def generate(run: Executable, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
     """One process takes all chains end to end: separate ones would each repeat the same random numbers."""
-    program, constants = run.program, run.program.constants(run.data.values)
+    program, constants = run.program, run.problem.constants
     count = len(next(iter(parameters.values())))
     order = np.arange(count)
     if program.has_random_data:
         # One seed serves transformed data too, which must not be redrawn. So `seed` deals out the random numbers.
-        order, seed = np.random.default_rng(seed).permutation(count), run.seed
+        order, seed = stream(seed).permutation(count), run.problem.seed
     columns = column_names(program, parameters)
     given = Layout(program, constants, program.names(PARAMETERS), columns).pack(parameters, count)
     rows = stan_json(given[order])[2:-2].replace(b"],[", b"\n").replace(b'"', b"")

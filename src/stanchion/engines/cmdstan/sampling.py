@@ -23,13 +23,13 @@ type Inits = Sequence[Mapping[str, Any]] | None
 
 
 class Sampled(NamedTuple):
-    """The chains that finished, and the outcome of each one (by position) that did not."""
+    """The chains that finished, and the number (from 1) and outcome of each one that did not."""
 
     trace: Trace
     columns: list[str]
     table: Array
     rejections: int
-    failures: dict[int, Outcome]
+    failures: list[tuple[int, Outcome]]
 
 
 def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, simulate: bool = False) -> Sampled:
@@ -38,7 +38,7 @@ def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, 
     settings = {"fixed_param": True} if simulate else _nuts_settings(run, plan)
     jobs = _arguments(run, plan, settings, inits, chains)
     outcomes = run.run(jobs, chains.follow, chains.read, echo=with_values)
-    failures = {chain: outcome for chain, outcome in enumerate(outcomes) if chain not in chains.tuned}
+    failures = [(chain + 1, outcome) for chain, outcome in enumerate(outcomes) if chain not in chains.tuned]
     if len(failures) == plan.chains:
         raise run.failure(outcomes[0], "Chain 1")
     finished = sorted(chains.tuned)
@@ -157,7 +157,7 @@ def _arguments(
         list(range(plan.first_chain, plan.first_chain + plan.chains)),
         SamplerArgs(iter_sampling=plan.draws * plan.thin, thin=plan.thin, **settings),
         data=run.data_file,
-        seed=run.seed,
+        seed=run.problem.seed,
         inits=None if inits is None else _json_files(run, [without_empty(values) for values in inits]),
         sig_figs=FULL_PRECISION,
         # Even unseen, these lines end a chain whose parent was killed outright: the pipe breaks.

@@ -1,30 +1,26 @@
 """A program's density, evaluated in this process."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import ComputationError, InputError
+from stanchion.core.budget import Budget
+from stanchion.core.errors import InputError
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
-from stanchion.data.binding import Data
+from stanchion.core.streams import stream
 from stanchion.data.layout import Layout
+from stanchion.data.problem import Problem
 from stanchion.data.values import stan_json
-from stanchion.engines.ascent import Known, ascend
 from stanchion.engines.embedded.loading import load
 from stanchion.engines.embedded.native import Handle, NativeError
-from stanchion.engines.embedded.refusals import explained
 from stanchion.engines.embedded.tape import has_tape
-from stanchion.engines.protocol import Plan, Trace
-from stanchion.language.messages import start_failure
-from stanchion.language.program import PARAMETERS, Program
+from stanchion.language.program import PARAMETERS
 
 START_ATTEMPTS = 100
 # Below these, a second thread costs more than it saves. They decide who computes a value, never the value.
@@ -37,21 +33,20 @@ class EmbeddedDensity:
     """The program must not print. `fast_math` lets stanli reorder sums and reduce data to sufficient statistics."""
 
     in_process = True
-    deadline: float | None = None
 
-    def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor, fast_math: bool = True) -> None:
-        self.program, self.seed, self.monitor = program, seed, monitor
+    def __init__(self, problem: Problem, monitor: Monitor, fast_math: bool = True) -> None:
+        self.problem, self.monitor, self.budget = problem, monitor, Budget()
+        program = problem.program
         started = time.perf_counter()
-        self.handle = load(program, data, seed, monitor, fast_math)
+        self.handle = load(problem, monitor, fast_math)
         self._load_seconds = time.perf_counter() - started
-        self._load_twin = partial(Handle, program.source.text, data.json, seed, fast_math)
+        self._load_twin = partial(Handle, program.source.text, problem.data.json, problem.seed, fast_math)
         self._twin: Handle | None = None
         self._call_seconds = 0.0
-        self._lock = threading.Lock()
-        self._rng = np.random.default_rng(seed)
+        self.lock = threading.Lock()
+        self._rng = stream(problem.seed)
         self.dim = self.handle.dim
-        constants = program.constants(data.values)
-        self.layout = Layout(program, constants, program.names(PARAMETERS), self.handle.parameter_columns())
+        self.layout = Layout(program, problem.constants, program.names(PARAMETERS), self.handle.parameter_columns())
 
     def log_density(self, points: Array) -> Array:
         return self._evaluate(points, None)
@@ -63,22 +58,22 @@ class EmbeddedDensity:
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
         """Share the points with a second thread if that pays."""
         points = self._own(points)
-        count, deadline = len(points), min(self.deadline or np.inf, self.monitor.deadline)
-        values, rows = np.full(count, -np.inf), iter(range(count))
-        with self._lock:
+        count, deadline = len(points), min(self.budget.deadline, self.monitor.budget.deadline)
+        log_densities, rows = np.full(count, -np.inf), iter(range(count))
+        with self.lock:
             started = time.perf_counter()
             if shared := self._worth_sharing(count):
-                self._share(lambda handle: handle.evaluate(points, values, gradients, rows, deadline), rows)
+                self._share(lambda handle: handle.evaluate(points, log_densities, gradients, rows, deadline), rows)
             else:
-                self.handle.evaluate(points, values, gradients, rows, deadline)
+                self.handle.evaluate(points, log_densities, gradients, rows, deadline)
             if count:
-                self._call_seconds = (time.perf_counter() - started) / count * (1 + shared / 2)
+                self._call_seconds = (time.perf_counter() - started) / count * (1.5 if shared else 1)
         self.monitor.tick()
-        if not (finite := np.isfinite(values)).all():
-            values[~finite] = -np.inf
+        if not (finite := np.isfinite(log_densities)).all():
+            log_densities[~finite] = -np.inf
             if gradients is not None:
                 gradients[~finite] = np.nan
-        return values
+        return log_densities
 
     def _own(self, points: Array) -> Array:
         """Native code reads `dim` numbers at each row without checking that they are there."""
@@ -86,9 +81,6 @@ class EmbeddedDensity:
         if points.ndim != 2 or points.shape[1] != self.dim:
             raise InputError(f"Points must have shape (n, {self.dim}), not {points.shape}.")
         return points
-
-    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
-        return ascend(self.gradient, starts, iterations, known)
 
     def _worth_sharing(self, count: int) -> bool:
         seconds = self._call_seconds * count
@@ -109,7 +101,7 @@ class EmbeddedDensity:
         self.monitor.wait_for([help_out], cancel, meanwhile=lambda: work(self.handle))
 
     def constrain(self, points: Array) -> dict[str, Array]:
-        with self._lock:
+        with self.lock:
             return self.layout.unpack(self.handle.rows(self._own(points), self.layout.width, parameters_only=True))
 
     def unconstrain(self, values: Mapping[str, Any]) -> Array:
@@ -127,23 +119,3 @@ class EmbeddedDensity:
         if point is None:
             raise InputError(f"These parameter values are outside the declared constraints: {reason}")
         return point
-
-    def pilot(self, plan: Plan) -> Trace:
-        return self.run(self.handle, plan, 0)[0]
-
-    def run(self, handle: Handle, plan: Plan, width: int) -> tuple[Trace, Array]:
-        if plan.starts is None and (plan.inits or plan.chains == 1):
-            plan = replace(plan, starts=np.array([self.unconstrain(values) for values in plan.inits or [{}]]))
-        try:
-            with self._lock:
-                return handle.sample(plan, self.seed, width, self.monitor)
-        except NativeError as error:
-            message = str(error)
-            if "unsupported" not in message and ("initialization failed" in message or "improper" in message):
-                reason = message.partition("first error: ")[2] or message.partition(": ")[2]
-                raise ComputationError(start_failure(self.program, reason)) from None
-            if "unsupported" in message or "stanli" in message:
-                raise explained(
-                    self.program, re.sub(r"^chain \d+: (write_array failed on draw \d+: )?", "", message)
-                ) from None
-            raise ComputationError(f"Sampling {self.program.source.name} failed: {message[:400]}") from None

@@ -10,29 +10,32 @@ from stanchion.core.errors import InputError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
-from stanchion.data.binding import Data
 from stanchion.data.layout import Layout
+from stanchion.data.problem import Problem
+from stanchion.engines.bfgs import Known, ascend
 from stanchion.engines.embedded.bridge import rows_with_reasons
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.native import VERSION, Handle, translate
 from stanchion.engines.embedded.refusals import explained, refusal
+from stanchion.engines.embedded.sampling import pilot, sample
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.embedded.tape import has_tape, route_prints
-from stanchion.engines.protocol import Plan, as_run
-from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program
+from stanchion.engines.protocol import Plan, Trace, as_run
+from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS
 from stanchion.language.rewriting import density_only, silenced
+
+RUN_FOR_EACH_DRAW = (TRANSFORMED_PARAMETERS, MODEL, GENERATED)
 
 
 class EmbeddedEngine:
-    name = "embedded"
     build_seconds = 0.0
 
-    def __init__(self, program: Program, data: Data, seed: int, monitor: Monitor) -> None:
-        self.program, self.data, self.seed, self.monitor = program, data, seed, monitor
-        check_unevaluated_sizes(program, data, seed)
-        self._whole = EmbeddedDensity(silenced(program), data, seed, monitor)
+    def __init__(self, problem: Problem, monitor: Monitor) -> None:
+        self.problem, self.monitor, program = problem, monitor, problem.program
+        check_unevaluated_sizes(program, problem.data, problem.seed)
+        self._whole = EmbeddedDensity(problem.variant(silenced(program)), monitor)
         handle = self._whole.handle
-        self._layout = Layout(program, program.constants(data.values), program.outputs, handle.columns())
+        self._layout = Layout(program, problem.constants, program.outputs, handle.columns())
         # On a function that it lacks, stanli drops every derived variable, or fails only once it gets there.
         if "unavailable" in handle.warning:
             raise explained(program, handle.warning.partition("every probe point (")[2].partition("), so ")[0])
@@ -41,28 +44,34 @@ class EmbeddedEngine:
 
     @cached_property
     def _without_generated(self) -> EmbeddedDensity:
-        return EmbeddedDensity(density_only(self.program), self.data, self.seed, self.monitor)
+        return EmbeddedDensity(self.problem.variant(density_only(self.problem.program)), self.monitor)
 
     @cached_property
     def _sampler(self) -> Handle:
         """Only the run that is kept prints. On a borrowed tape, whatever might print while loading is left out."""
-        if not self.program.prints:
+        program = self.problem.program
+        if not program.prints:
             return self._whole.handle
-        program = self.program
         if not has_tape():
-            is_compiled = "interpreter" not in self._whole.handle.warning
-            program = silenced(program, [TRANSFORMED_PARAMETERS, MODEL, GENERATED] if is_compiled else [])
+            program = silenced(program, [] if self._whole.handle.is_interpreted else RUN_FOR_EACH_DRAW)
         route_prints()
-        return Handle(program.source.text, self.data.json, self.seed, fast_math=True)
+        return Handle(program.source.text, self.problem.data.json, self.problem.seed, fast_math=True)
 
     def density(self) -> EmbeddedDensity:
         return self._whole
 
+    def pilot(self, plan: Plan) -> Trace:
+        return pilot(self._whole, plan)
+
+    def maximise(self, starts: Array, iterations: int, known: Known | None = None) -> Array:
+        return ascend(self._whole.gradient, starts, iterations, known)
+
     def sample(self, plan: Plan) -> Run:
         require_room_for_draws(plan.chains, plan.saved_warmup + plan.draws, self._layout.width + self._whole.dim)
-        trace, table = self._whole.run(self._sampler, plan, self._layout.width)
+        trace, table = sample(self._whole, self._sampler, plan, self._layout.width)
         self._restore_rejected(table, trace.points)
-        return as_run(self, plan, trace, self._layout, table, engine_version=f"stanli {VERSION}")
+        variables, position = self._layout.unpack(table), trace.points[:, -1].copy()
+        return as_run(self.problem, plan, trace, variables, f"stanli {VERSION}", position=position)
 
     def _restore_rejected(self, table: Array, points: Array) -> None:
         """stanli blanks a whole draw when generated quantities reject it. Keep the rest, as CmdStan does."""
@@ -89,14 +98,15 @@ class EmbeddedEngine:
 
     def _rows_rejected_by_stan(self, points: Array, seed: int) -> Array:
         """Compute the rows again with reasons, since a function that stanli lacks would pass for a rejection."""
-        translated = translate(self._whole.program.source.text, True)
-        table, reasons = rows_with_reasons(translated, self.data.json, self.seed, points, self._layout.width, seed)
-        for reason in (reason for reason in reasons if "stanli " in reason or "unsupported" in reason):
-            raise explained(self.program, reason)
+        translated = translate(self._whole.problem.program.source.text, True)
+        data, data_seed = self.problem.data.json, self.problem.seed
+        table, reasons = rows_with_reasons(translated, data, data_seed, points, self._layout.width, seed)
+        if gaps := [reason for reason in reasons if "stanli " in reason or "unsupported" in reason]:
+            raise explained(self.problem.program, gaps[0])
         return table
 
-    def variant(self, program: Program, data: Data) -> "EmbeddedEngine":
-        return EmbeddedEngine(program, data, self.seed, self.monitor)
+    def variant(self, problem: Problem) -> "EmbeddedEngine":
+        return EmbeddedEngine(problem, self.monitor)
 
     def close(self) -> None:
         """Native memory goes with the last reference, which a stopped thread may still hold."""

@@ -4,12 +4,14 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
+from stanchion.data.problem import Problem
 from stanchion.engines.embedded.native import Handle, NativeError, translate
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.language.loops import longest_loop
@@ -46,23 +48,24 @@ def check_syntax(program: Program, fast_math: bool = True) -> None:
         raise explained(program, error) from None
 
 
-def load(program: Program, data: Data, seed: int, monitor: Monitor, fast_math: bool = True) -> Handle:
+def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
     """Load a program, or say why stanli cannot run it rightly and in reasonable time."""
+    program, data = problem.program, problem.data
     check_syntax(program, fast_math)
-    constants = program.constants(data.values)
-    loop = longest_loop(program, constants)
+    loop = longest_loop(program, problem.constants)
     if loop.iterations > LONGEST_LOOP:
         raise refusal(
             program,
             f"the loop at {program.source.place(loop.line)} runs {loop.iterations:,} times, past the limit of "
             f"{LONGEST_LOOP:,} for unrolling (a vectorised statement has no such limit)",
         )
-    _refuse_quadratic_gradient(density_only(program), data, constants, monitor)
+    _refuse_quadratic_gradient(density_only(program), data, problem.constants, monitor)
+    new_handle = partial(Handle, program.source.text, data.json, problem.seed, fast_math)
     loaded: list[Handle] = []
     try:
         if loop.iterations + data.size / 10 < QUICK_LOAD:
-            return Handle(program.source.text, data.json, seed, fast_math)
-        monitor.wait_for([lambda: loaded.append(Handle(program.source.text, data.json, seed, fast_math))])
+            return new_handle()
+        monitor.wait_for([lambda: loaded.append(new_handle())])
     except NativeError as error:
         raise explained(program, error) from None
     return loaded[0]

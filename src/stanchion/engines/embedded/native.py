@@ -22,6 +22,7 @@ from stanchion.engines.protocol import STATISTICS, Plan, Trace
 
 VERSION = stanli.__version__
 ADDRESS = ctypes.c_void_p
+DIAGONAL_METRIC, DENSE_METRIC = 1, 2
 
 
 class NativeError(Exception):
@@ -85,6 +86,11 @@ class Handle:
         self.dim: int = LIBRARY.stanli_n_unconstrained(self.address)
         self.warning: str = (LIBRARY.stanli_warnings(self.address) or b"").decode(errors="replace")
 
+    @property
+    def is_interpreted(self) -> bool:
+        """Whether stanli fell back on its slow interpreter for some of the program."""
+        return "interpreter" in self.warning
+
     def __del__(self, free: Any = LIBRARY.stanli_model_free) -> None:
         if self.address:
             free(self.address)
@@ -101,17 +107,17 @@ class Handle:
 
     @_taped
     def evaluate(
-        self, points: Array, values: Array, gradients: Array | None, rows: Iterable[int], deadline: float
+        self, points: Array, log_densities: Array, gradients: Array | None, rows: Iterable[int], deadline: float
     ) -> None:
         """Fill in the log density, and the gradient if wanted, at these rows of `points`, until the deadline."""
-        address, stride, point, value = self.address, 8 * self.dim, points.ctypes.data, values.ctypes.data
+        address, stride, point, value = self.address, 8 * self.dim, points.ctypes.data, log_densities.ctypes.data
         gradient = None if gradients is None else gradients.ctypes.data
         for row in rows:
             if monotonic() > deadline:
                 return
             offset = row * stride
-            if _gradient(address, point + offset, value + 8 * row, gradient and gradient + offset):
-                values[row] = -np.inf
+            if _gradient(address, point + offset, value + 8 * row, None if gradient is None else gradient + offset):
+                log_densities[row] = -np.inf
 
     @_taped
     def rows(self, points: Array, width: int, parameters_only: bool = False) -> Array:
@@ -152,7 +158,7 @@ class Handle:
             inverse_metric=None if plan.inverse_metric is None else np.repeat(plan.inverse_metric, 2, axis=0),
             step_size=None if plan.step_size is None else np.repeat(plan.step_size, 2),
         )
-        trace, table = self._sample(padded, seed, width, monitor, doomed=1)
+        trace, table = self._sample(padded, seed, width, monitor, doomed=1 if self.dim else 0)
         return Trace(*(part[:1] for part in trace)), table[:1]  # type: ignore[index]
 
     def _sample(self, plan: Plan, seed: int, width: int, monitor: Monitor, doomed: int = 0) -> tuple[Trace, Array]:
@@ -170,7 +176,7 @@ class Handle:
         metric = None if plan.inverse_metric is None else np.ascontiguousarray(plan.inverse_metric * squared)
         steps, adapted = np.empty(plan.chains), np.empty(shape)
         tuning = stanli._MetricOpts(
-            1 + plan.is_dense,
+            DENSE_METRIC if plan.is_dense else DIAGONAL_METRIC,
             _pointer(metric),
             wanted_steps[0],
             plan.adapts,
@@ -195,7 +201,7 @@ class Handle:
                 _pointer(table if width else None), report, None, poll, None, ctypes.c_int(), None,
                 message, len(message),
             )  # fmt: skip
-            if failed not in (0, doomed * bool(self.dim)):
+            if failed not in (0, doomed):
                 raise NativeError(message.value.decode(errors="replace"))
 
         monitor.wait_for([run], stop.set)

@@ -20,7 +20,8 @@ USERS_FAULT = re.compile(
 def refusal(program: Program, cause: str) -> UnsupportedError:
     return UnsupportedError(
         f"The embedded engine cannot run {program.source.name}: {cause}. "
-        "CmdStan can; install it with `stanchion install-cmdstan`."
+        "CmdStan can; install it with `stanchion install-cmdstan`.",
+        cause,
     )
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.diagnostics.convergence import ess_mean
-from stanchion.nuts.modes.peaks import Peak
+from stanchion.nuts.modes.laplace import Peak
 
 DEGREES_OF_FREEDOM = (1, 2, 4, 10, 30, 300)
 MOST_PROPOSALS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Student:
+class StudentT:
     """A multivariate t with the location and scale of `shape`."""
 
     shape: Peak
@@ -36,7 +36,7 @@ def _radial(distances: Array, freedom: float, dim: int) -> Array:
     return constant - (freedom + dim) / 2 * np.log1p(distances / freedom)
 
 
-def fit_student(points: Array, start: Peak) -> Student:
+def fit_student(points: Array, start: Peak) -> StudentT:
     """Fit by reweighting, so that a heavy tail does not decide the scale; `start` counts for dim draws."""
     count, dim = points.shape
     shape, freedom = start, 4
@@ -48,14 +48,14 @@ def fit_student(points: Array, start: Peak) -> Student:
         white = np.linalg.solve(start.root, (points - centre).T)
         scatter = (count * (white * weights) @ white.T / weights.sum() + dim * np.eye(dim)) / (count + dim)
         shape = Peak(centre, start.log_density, start.root @ np.linalg.cholesky(scatter))
-    return Student(shape, freedom)
+    return StudentT(shape, freedom)
 
 
 def log_mass(
     log_density: Callable[[Array], Array],
     draws: Array,
-    heights: Array,
-    proposal: Student,
+    log_densities: Array,
+    proposal: StudentT,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
     """The log integral of a density and its relative error, from its (n, dim) draws and their log densities.
@@ -69,7 +69,7 @@ def log_mass(
     if not len(draws):
         ratios = np.exp(outer - outer.max())
         return float(outer.max() + np.log(ratios.mean())), float(ratios.std() / ratios.mean() / np.sqrt(len(ratios)))
-    inner = heights - proposal.log_density(draws)
+    inner = log_densities - proposal.log_density(draws)
     effective = float(np.fmin(ess_mean(inner[None]), len(draws)))
     odds = np.log(effective / len(proposed))
     estimate = float(np.median(inner))

@@ -7,13 +7,13 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.diagnostics.findings import Diagnosis, Finding
-from stanchion.nuts.modes.weights import Mode
+from stanchion.nuts.modes.mode import Mode
 
 # In standard deviations. It allows for the Jacobian of a simplex, and for modes located from draws.
 SAME_PLACE = 0.5
 
 
-def mirror_images(modes: Sequence[Mode]) -> Diagnosis:
+def label_switching(modes: Sequence[Mode]) -> Diagnosis:
     """Equally heavy modes whose parameters are a permutation of each other (a finding) or differ in sign (a note)."""
     centres = [_centre(mode) for mode in modes[:8]]
     notes: tuple[Finding, ...] = ()

@@ -1,72 +1,92 @@
-"""Weighing separately sampled modes, and assembling their draws in the right proportions.
+"""Weighing separately sampled modes.
 
 Space is divided into one region for each mode. A chain's draws within a region follow the posterior
-restricted to it, whether or not the chain also strays elsewhere, so no mass is counted twice. Each region's
+restricted to it, whether or not the chain also visitors elsewhere, so no mass is counted twice. Each region's
 mass comes from bridge sampling or, where chains cross freely and that is more precise, from counting.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.density import parameters_at
 from stanchion.core.run import Run
 from stanchion.diagnostics.convergence import convergence
+from stanchion.diagnostics.findings import Finding
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS
 from stanchion.diagnostics.mixtures import weight_errors
 from stanchion.engines.protocol import StanDensity
-from stanchion.nuts.modes.bridge import Student, fit_student, log_mass
-from stanchion.nuts.modes.peaks import Peak
+from stanchion.nuts.modes.bridge import StudentT, fit_student, log_mass
+from stanchion.nuts.modes.laplace import Peak
+from stanchion.nuts.modes.mode import Mode, assemble, evenly_spaced
+from stanchion.nuts.modes.survey import MOST_PEAKS, NoSurvey, Survey
+from stanchion.nuts.posterior import JUDGED_WEIGHT, Posterior
+from stanchion.nuts.runner import Runner
 
 FEWEST_DRAWS = 20
 REGION_FREEDOM = 10
+LIGHTEST_MODE = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
-class Mode:
-    """One mode's own run. `inside` marks, as (chain, draw), the draws that lie in its region."""
-
-    run: Run
-    peak: Peak
-    inside: Array
-    weight: float
-    relative_error: float
-
-    def positions(self, counts: Array) -> list[Array]:
-        """For each chain, evenly spaced positions (in the flattened run) of that many draws inside the region."""
-        own = [np.flatnonzero(marks) + chain * len(marks) for chain, marks in enumerate(self.inside)]
-        if any(len(found) < count for found, count in zip(own, counts, strict=True)):
-            pooled = np.concatenate(own)
-            own = np.split(_spaced(pooled, int(counts.sum())), np.cumsum(counts)[:-1])
-        return [_spaced(found, count) for found, count in zip(own, counts, strict=True)]
-
-    @cached_property
-    def restricted(self) -> Run:
-        """The run cut down to its region, on which R-hat is an ordinary test."""
-        visits = self.inside.sum(axis=1)
-        if self.inside.all():
-            return self.run
-        length = visits.min() if visits.min() >= visits.mean() / 4 else visits.sum() // len(visits)
-        chosen = np.array(self.positions(np.full(len(visits), max(1, length))))
-        return replace(self.run, draws=_taken(self.run.draws, chosen), stats=_taken(self.run.stats, chosen))
+def weigh(
+    runner: Runner, runs: Sequence[tuple[Run, Peak | None]], survey: Survey | NoSurvey | None = None
+) -> Posterior:
+    """One posterior from each mode's run. If these are the first runs, what their `survey` found is recorded too."""
+    (run, peak), modes, history = runs[0], [], runner.history
+    if len(runs) > 1:
+        modes = _sampled_modes(runner, runs)
+        run, peak = modes[0].run, modes[0].peak
+    if len(modes) > 1:
+        run, history.locations = assemble(modes, runner.rng), _locations(runner, [mode.peak for mode in modes])
+    else:
+        modes, history.locations = [], history.locations[:1]
+    if isinstance(survey, Survey):
+        if survey.optima >= MOST_PEAKS and len(modes) > MOST_PEAKS // 2:
+            evidence = f"The survey stopped at {survey.optima} modes, and there are probably more."
+            advice = "Remove the symmetry or periodicity that makes them."
+            history.findings = (Finding("missed_modes", None, evidence, advice), *history.findings)
+        if not modes and survey.finite_maximum:
+            peak = peak or survey.peaks[0]
+            history.locations = _locations(runner, [peak])
+    history.unused_chain = runner.chain_numbers.unused
+    return Posterior.of(run, runner.problem, history=history, modes=modes, peak=peak)
 
 
-def _spaced(items: Array, count: int) -> Array:
-    return items[np.arange(count) * len(items) // max(count, 1)]
+def _locations(runner: Runner, peaks: Sequence[Peak]) -> list[dict[str, Array]]:
+    assert runner.density
+    return [parameters_at(runner.density, peak.point) for peak in peaks]
 
 
-def _taken(arrays: Mapping[str, Array], positions: Array) -> dict[str, Array]:
-    return {name: values[np.divmod(positions, values.shape[1])] for name, values in arrays.items()}
+def _sampled_modes(runner: Runner, runs: Sequence[tuple[Run, Peak | None]]) -> list[Mode]:
+    """The modes that have weight and draws, heaviest first. One with weight alone is a finding."""
+    assert runner.density
+    with np.errstate(all="ignore"):
+        modes = _weighted(runner.density, [run for run, _ in runs], [peak for _, peak in runs if peak], runner.rng)
+    abandoned = [
+        Finding(
+            "missed_modes",
+            None,
+            f"A mode with about {mode.weight:.0%} of the mass could not be sampled: its chains left it.",
+            "Reparameterise so that the modes have similar widths.",
+        )
+        for mode in modes
+        if mode.weight > JUDGED_WEIGHT and not mode.inside.any()
+    ]
+    runner.history.findings = (*abandoned, *runner.history.findings)  # The first of each kind is shown.
+    kept = [mode for mode in modes if mode.inside.any() and mode.weight > LIGHTEST_MODE]
+    total = sum(mode.weight for mode in kept)
+    return [replace(mode, weight=mode.weight / total) for mode in kept] or modes[:1]
 
 
-def weigh(density: StanDensity, runs: Sequence[Run], peaks: Sequence[Peak], rng: np.random.Generator) -> list[Mode]:
+def _weighted(density: StanDensity, runs: Sequence[Run], peaks: Sequence[Peak], rng: np.random.Generator) -> list[Mode]:
     """Weigh the mode that each run started in. One whose chains all left it has a weight but no draws inside."""
     points = np.stack([run.unconstrained for run in runs])  # type: ignore[misc]
     count, chains, length, dim = points.shape
     flat = points.reshape(count, chains * length, dim)
-    shapes = [Student(peak, REGION_FREEDOM) for peak in peaks]
+    shapes = [StudentT(peak, REGION_FREEDOM) for peak in peaks]
     masses = np.array([peak.log_mass for peak in peaks])
 
     def scores(at: Array) -> Array:
@@ -86,18 +106,18 @@ def weigh(density: StanDensity, runs: Sequence[Run], peaks: Sequence[Peak], rng:
         shapes = proposals
 
     def restricted(mode: int, at: Array) -> Array:
-        heights = np.full(len(at), -np.inf)
+        log_densities = np.full(len(at), -np.inf)
         own = scores(at).argmax(axis=1) == mode
-        heights[own] = density.log_density(at[own])
-        return heights
+        log_densities[own] = density.log_density(at[own])
+        return log_densities
 
     estimates = []
     for mode, proposal in enumerate(proposals):
         draws = flat[mode, inside[mode] & ~early]
-        draws = _spaced(draws, min(len(draws), 10_000))
+        draws = evenly_spaced(draws, min(len(draws), 10_000))
         estimates.append(log_mass(partial(restricted, mode), draws, density.log_density(draws), proposal, rng))
-    logs, errors = np.array(estimates).T
-    weights = np.exp(logs - logs.max())
+    log_masses, errors = np.array(estimates).T
+    weights = np.exp(log_masses - log_masses.max())
     weights, errors = _better(weights / weights.sum(), errors, labels.reshape(count * chains, length))
     modes = [
         Mode(run, peak, marks.reshape(chains, length), float(weight), float(error))
@@ -111,9 +131,9 @@ def _labels(own: int, points: Array, scores: Array, peaks: Sequence[Peak]) -> Ar
     nearest = scores.argmax(axis=1)
     dim = points.shape[1]
     for other in np.unique(nearest):
-        strays = nearest == other
-        if other != own and peaks[other].distances(points[strays]).min() > 2 * dim + 2:
-            nearest[strays] = own
+        visitors = nearest == other
+        if other != own and peaks[other].distances(points[visitors]).min() > 2 * dim + 2:
+            nearest[visitors] = own
     return nearest
 
 
@@ -127,28 +147,3 @@ def _better(weights: Array, errors: Array, labels: Array) -> tuple[Array, Array]
         if weight_errors(shares, share_errors).max() < weight_errors(weights, errors).max():
             return shares, share_errors
     return weights, errors
-
-
-def assemble(modes: Sequence[Mode], rng: np.random.Generator) -> Run:
-    """Equally weighted draws: each chain interleaves the same-numbered chain of every mode, in their own order."""
-    first = modes[0].run
-    chains, length = first.chains, first.length
-    weights = np.array([mode.weight * mode.inside.any() for mode in modes])
-    ends = np.round(np.cumsum(weights) / weights.sum() * chains * length)
-    dealt = np.repeat(np.arange(len(modes)), np.diff(ends, prepend=0).astype(int)).reshape(length, chains).T
-    labels = rng.permuted(dealt, axis=1)
-    chosen = [np.concatenate(mode.positions((labels == number).sum(axis=1))) for number, mode in enumerate(modes)]
-
-    def mixed(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
-        whole = {
-            name: np.empty(x.shape, np.result_type(*(part[name] for part in parts))) for name, x in parts[0].items()
-        }
-        for number, (part, positions) in enumerate(zip(parts, chosen, strict=True)):
-            for name, values in _taken(part, positions).items():
-                whole[name][labels == number] = values
-        return whole
-
-    stats = mixed([mode.run.stats for mode in modes]) | {"mode": labels + 1}
-    return replace(
-        first, draws=mixed([mode.run.draws for mode in modes]), stats=stats, adaptation={}, unconstrained=None
-    )

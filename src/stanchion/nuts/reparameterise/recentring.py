@@ -46,7 +46,7 @@ class _Proposal(NamedTuple):
 
 def paying_warp(warping: Warping, draws: Array, leapfrog_cost: float) -> Warp | None:
     """A warp under which (n, dim) draws like these should come faster, at this many microseconds a step."""
-    if draws.shape[1] > LARGEST_DIMENSION or centred_hierarchies(warping.engine.program):
+    if draws.shape[1] > LARGEST_DIMENSION or centred_hierarchies(warping.problem.program):
         return None
     with np.errstate(all="ignore"):
         proposal = _proposal(warping, draws)
@@ -69,8 +69,8 @@ def keeps_the_posterior(warping: Warping, warp: Warp, points: Array) -> bool:
 
 
 def _proposal(warping: Warping, draws: Array) -> _Proposal | None:
-    program, density = warping.engine.program, warping.density()
-    parameters = elementwise_parameters(program, program.constants(warping.engine.data.values), density.dim)
+    program, density = warping.problem.program, warping.density()
+    parameters = elementwise_parameters(program, warping.problem.constants, density.dim)
     largest = max((parameter.size for parameter in parameters), default=0)
     effects = [p for p in parameters if p.movable and p.size >= max(SMALLEST_EFFECT, min(largest, LARGEST_ANCHOR + 1))]
     overall, eligible, positive = np.ones(density.dim, bool), np.zeros(density.dim, bool), np.zeros(density.dim, bool)
@@ -114,7 +114,7 @@ def _warp(
 
 def _cost(warp: Warp, effect: Parameter) -> float:
     shifts, stretches = (part[effect.coordinates].any(axis=0).sum() for part in (warp.shift, warp.stretch))
-    each = COPY_COST + TERM_COST * (shifts + stretches) + STRETCH_COST * bool(stretches)
+    each = COPY_COST + TERM_COST * (shifts + stretches) + (STRETCH_COST if stretches else 0)
     return float(EFFECT_COST + effect.size * each) if shifts or stretches else 0.0
 
 
@@ -135,7 +135,7 @@ class _Pilot:
     def coefficients(self, anchor: int, is_scale: bool) -> tuple[Array, float]:
         """The shift and stretch, as (2, dim), that best free this anchor, and the slowness that is left."""
         directions = self._directions(anchor)
-        terms = [(kind, effect.coordinates) for effect in self.effects for kind in range(1 + is_scale)]
+        terms = [(kind, effect.coordinates) for effect in self.effects for kind in range(2 if is_scale else 1)]
         features = np.column_stack([self.responses[kind][:, rows] @ directions[kind, rows] for kind, rows in terms])
         features = np.nan_to_num(features, posinf=0, neginf=0)
 

@@ -12,15 +12,11 @@ precision that its data supply at c. That is how a normal effect behaves: it is 
 and is fully centred as s grows, so neither end is a funnel.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from stanchion.core.arrays import Array
-
-SAVED_PREFIX = "warp_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +51,3 @@ class Warp:
     def outward(self, points: Array) -> Array:
         departures = self.departures(points)
         return (self.moved * self.centre + departures @ self.shift.T + points) * np.exp(departures @ self.stretch.T)
-
-    def as_adaptation(self) -> dict[str, Array]:
-        return {SAVED_PREFIX + field.name: getattr(self, field.name) for field in fields(self)}
-
-    @classmethod
-    def of_adaptation(cls, adaptation: Mapping[str, Array]) -> Self | None:
-        own = {key.removeprefix(SAVED_PREFIX): x for key, x in adaptation.items() if key.startswith(SAVED_PREFIX)}
-        return cls(**own) if own else None

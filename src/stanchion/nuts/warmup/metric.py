@@ -45,7 +45,8 @@ def stretches(draws: Array, gradients: Array) -> tuple[Array, Array]:
 
 def leapfrog_cost(dim: int, gradient_cost: float, dense: bool = False) -> float:
     """Microseconds as estimated from sizes, never measured, so that a seed fixes the draws."""
-    return gradient_cost + 0.3 + 0.016 * dim + dense * (4e-4 * dim**2 + 2e-6 * dim**3)
+    algebra = 4e-4 * dim**2 + 2e-6 * dim**3 if dense else 0
+    return gradient_cost + 0.3 + 0.016 * dim + algebra
 
 
 def _dense_gain(widest: float, variances: Array, gradient_cost: float) -> float:
@@ -74,8 +75,8 @@ def candidate_metrics(draws: Array, gradients: Array, previous: Array, gradient_
         return [diagonal]
     # Stretches within sampling noise are left out.
     noise = 2 * np.sqrt(dim / count)
-    logs = np.log(values)
-    values = np.exp(np.where(np.abs(logs) > noise, logs, 0))
+    log_values = np.log(values)
+    values = np.exp(np.where(np.abs(log_values) > noise, log_values, 0))
     gain = _dense_gain(values.max(), values, gradient_cost)
     if gain < (WORTHWHILE_GAIN if dim <= LARGEST_UNTRIED else WORTH_A_TRIAL) or not _conditioned(values):
         return [diagonal]

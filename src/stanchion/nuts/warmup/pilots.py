@@ -4,18 +4,18 @@ Stan adapts each chain on its own for 1,000 iterations. Here every chain learns 
 their gradients, starting at the survey's curvature. NUTS targets the same posterior whatever comes out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.streams import ChainNumbers
+from stanchion.engines.cost import gradient_cost
 from stanchion.engines.protocol import Plan, StanDensity, Trace
-from stanchion.nuts.modes.peaks import Peak, massless_depth
+from stanchion.nuts.modes.laplace import Peak, massless_depth
 from stanchion.nuts.reparameterise.recentring import paying_warp
 from stanchion.nuts.reparameterise.warp import Warp
-from stanchion.nuts.reparameterise.warping import Warping
 from stanchion.nuts.request import Request
+from stanchion.nuts.runner import Runner
 from stanchion.nuts.warmup.metric import (
     candidate_metrics,
     diagonal_metric,
@@ -23,12 +23,13 @@ from stanchion.nuts.warmup.metric import (
     leapfrog_cost,
     metric_of_covariance,
 )
-from stanchion.nuts.warmup.step_size import THRIFTY_STEPS, probed_steps, step_for, thrifty
+from stanchion.nuts.warmup.step_size import EFFICIENT_STEP_SIZES, efficient_step_size, probed_step_sizes, step_size_for
 from stanchion.nuts.warmup.tuning import USUAL_ACCEPTANCE, Tuning
 
 # Under the first misfit a peak's Gaussian is trusted, and under the second its draws are at least typical.
 NEAR_GAUSSIAN, ROUGHLY_GAUSSIAN = 0.15, 1.0
 OVERDISPERSION = 1.5
+PILOT_CHAINS = 4
 # Stan adapts the step size and keeps the metric in a warm-up of under 20 iterations.
 STEP_SEARCH = 15
 MOST_SEARCHES = 12
@@ -58,23 +59,20 @@ def dispersed(density: StanDensity, peak: Peak, count: int, rng: np.random.Gener
     return np.where(lost[:, None], peak.point, points)
 
 
-@dataclass
-class Warmup:
-    warping: Warping
-    request: Request
-    numbers: ChainNumbers
-    rng: np.random.Generator
-    gradient_cost: float
+class Pilots:
+    """Each method takes chains a stage further, and gives their `Tuning`."""
 
-    def __post_init__(self) -> None:
-        self.density = self.warping.density()
+    def __init__(self, runner: Runner, request: Request) -> None:
+        self.runner, self.request, self.rng, self.warping = runner, request, runner.rng, runner.warping
+        self.density, self.chains = runner.engine.density(), max(request.chains, PILOT_CHAINS)
+        self.gradient_cost = gradient_cost(runner.engine.problem.program, runner.problem.data)
 
-    def unadapted(self, peak: Peak, chains: int) -> Tuning:
+    def unadapted(self, peak: Peak) -> Tuning:
         metric = metric_of_covariance(peak.root @ peak.root.T, self.gradient_cost)
-        return Tuning(dispersed(self.density, peak, chains, self.rng), metric, 1.4 * self.density.dim**-0.25)
+        return Tuning(dispersed(self.density, peak, self.chains, self.rng), metric, 1.4 * self.density.dim**-0.25)
 
-    def around(self, peak: Peak, chains: int) -> Tuning:
-        tuning = self.unadapted(peak, chains)
+    def around(self, peak: Peak) -> Tuning:
+        tuning = self.unadapted(peak)
         if peak.misfit < NEAR_GAUSSIAN and (quick := self._gaussian(tuning)):
             return quick
         tuning = replace(tuning, step_size=tuning.step_size / 2)
@@ -90,9 +88,9 @@ class Warmup:
         tuning = Tuning(points[:, -1], np.ones(self.density.dim), 0.3, acceptance)
         metrics = self._metrics(tuning, points)
         tuning = replace(tuning, inverse_metric=metrics[0 if dense else -1])
-        tuning, _ = self._pilot(tuning, STEP_SEARCH, search=True)
+        tuning = self._pilot(tuning, STEP_SEARCH, search=True)
         for length in (STEP_CHECK, 2 * STEP_CHECK, 4 * STEP_CHECK):
-            tuning = self._pilot(tuning, length)[0].stepped()
+            tuning = self._pilot(tuning, length).with_corrected_step_size()
         return tuning
 
     def adapt(self, tuning: Tuning) -> Tuning:
@@ -100,15 +98,15 @@ class Warmup:
         earlier: list[Array] = []
         if self.density.dim > FEW_DIMENSIONS:
             tuning, earlier = self._first_windows(tuning)
-        elif tuning.last:
+        elif tuning.trace:
             tuning, _ = self._probed(tuning, tuning.last.points[:, STEP_SEARCH // 3 :], EARLY_PROBES)
-        tuning, trace = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
-        points = np.hstack([*earlier, trace.points])
-        tuning = tuning.stepped()
+        tuning = self._pilot(tuning, WINDOWS[1], depth=WINDOW_DEPTH + 2)
+        points = np.hstack([*earlier, tuning.last.points])
+        tuning = tuning.with_corrected_step_size()
         # A step that is plainly too long may diverge anywhere.
-        if tuning.divergences > 3 * (trace.statistic("acceptance_rate").mean() < 0.7):
-            tuning = tuning.warier()
-        if warp := self._warp(points, trace):
+        if tuning.divergences > (3 if tuning.last.statistic("acceptance_rate").mean() < 0.7 else 0):
+            tuning = tuning.with_higher_acceptance()
+        if warp := self._warp(points, tuning.last):
             warped, stable = self._best_metric(replace(tuning, warp=warp), points)
             if warped.divergences < 2:
                 return self._settled(warped, stable)
@@ -118,12 +116,12 @@ class Warmup:
         """Improve the metric until the trees stop saturating. Also give the last window's draws."""
         windows: list[Array] = []
         for _ in range(MOST_FIRST_WINDOWS):
-            tuning, trace = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
-            windows = [*windows[-1:], trace.points]
+            tuning = self._pilot(tuning, WINDOWS[0], depth=WINDOW_DEPTH)
+            windows = [*windows[-1:], tuning.last.points]
             metric = self._metrics(tuning, np.hstack(windows), early=len(windows) == 1)[0]
-            tuning = replace(tuning.stepped(), inverse_metric=metric)
-            tuning, _ = self._probed(tuning, trace.points, EARLY_PROBES)
-            if (trace.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
+            tuning = replace(tuning.with_corrected_step_size(), inverse_metric=metric)
+            tuning, _ = self._probed(tuning, windows[-1], EARLY_PROBES)
+            if (tuning.last.statistic("tree_depth") >= WINDOW_DEPTH).mean() < 0.5:
                 break
         return tuning, windows[-1:]
 
@@ -131,9 +129,9 @@ class Warmup:
         """A warp that should save more time than it takes to build the program for it."""
         if self.request.wants_stan_warmup or not self.density.in_process:
             return None
-        cost, plan = leapfrog_cost(self.density.dim, self.gradient_cost), self.request.plan(0)
+        cost, plan = leapfrog_cost(self.density.dim, self.gradient_cost), self.request.plan()
         seconds = 1e-6 * cost * trace.statistic("n_steps").mean() * plan.chains * plan.draws * plan.thin
-        if seconds < 2 * self.warping.engine.build_seconds:
+        if seconds < 2 * self.runner.engine.build_seconds:
             return None
         return paying_warp(self.warping, np.concatenate(points), cost)
 
@@ -145,13 +143,13 @@ class Warmup:
             if not trials or trial.step_size > trials[0][0].step_size / HOPELESS_STEP:
                 trials.append((self._check(trial), stable))
         variances = np.concatenate(points).var(axis=0)
-        return max(trials, key=lambda trial: trial[0].pace(variances, self.gradient_cost))
+        return max(trials, key=lambda trial: trial[0].ess_rate(variances, self.gradient_cost))
 
     def _settled(self, tuning: Tuning, stable: float) -> Tuning:
         """Correct the step from the last pilot, and check again if that diverged or the correction is large."""
         for check in range(1, MOST_STEP_CHECKS + 1):
             tried = tuning.step_size
-            tuning = (tuning.warier() if tuning.divergences else tuning).stepped()
+            tuning = (tuning.with_higher_acceptance() if tuning.divergences else tuning).with_corrected_step_size()
             tuning = replace(tuning, step_size=min(tuning.step_size, stable))
             if check == MOST_STEP_CHECKS or (not tuning.divergences and 0.75 < tuning.step_size / tried < 1.2):
                 break
@@ -162,7 +160,7 @@ class Warmup:
         """Set the step for a new metric from the curvature at some of these points. Also give the longest safe step."""
         pooled = np.concatenate(points)
         probes = tuning.inward(pooled[np.linspace(0, len(pooled) - 1, count).astype(int)])
-        if not (steps := probed_steps(self.warping.density(tuning.warp), probes, tuning.inverse_metric, self.rng)):
+        if not (steps := probed_step_sizes(self.warping.density(tuning.warp), probes, tuning.inverse_metric, self.rng)):
             return tuning, np.inf
         # So few probes can overstate the danger, and count for more once a pilot has diverged.
         stable = max(steps.stable, steps.usual * (0.85 if tuning.acceptance == USUAL_ACCEPTANCE else 0.6))
@@ -170,56 +168,56 @@ class Warmup:
 
     def _check(self, tuning: Tuning) -> Tuning:
         # In few dimensions a pilot is cheap, and one narrow region can spoil a whole run.
-        return self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 30 else 1), depth=WINDOW_DEPTH + 2)[0]
+        return self._pilot(tuning, STEP_CHECK * (2 if self.density.dim <= 30 else 1), depth=WINDOW_DEPTH + 2)
 
-    def _pilot(
-        self, tuning: Tuning, length: int, search: bool = False, depth: int | None = None
-    ) -> tuple[Tuning, Trace]:
+    def _pilot(self, tuning: Tuning, length: int, search: bool = False, depth: int | None = None) -> Tuning:
         chains, deepest = len(tuning.points), self.request.max_depth
         depth = min(SEARCH_DEPTH if search else depth or deepest, deepest)
-        template = Plan(chains, 0, length, adapt=False, max_depth=depth, first_chain=self.numbers.take(chains))
+        template = Plan(chains, 0, length, adapt=False, max_depth=depth)
         if search:
             template = replace(template, warmup=length, draws=1, adapt=True, save_warmup=True)
-        trace = self.warping.pilot(tuning.plan(template))
+        trace = self.runner.pilot(tuning.plan(template), tuning.warp)
         step = float(np.median(trace.step_size)) if search else tuning.step_size
-        return replace(tuning, points=trace.points[:, -1], step_size=step, last=trace), trace
+        return replace(tuning, points=trace.points[:, -1], step_size=step, trace=trace)
 
     def _gaussian(self, tuning: Tuning) -> Tuning | None:
         """Trust the curvature, and spend one short run on the step size. None if that run belies it."""
         dim = self.density.dim
-        tried = thrifty(tuning.step_size * (1.1 if dim == 1 else 1.35), dim)
-        tuning, trace = self._pilot(replace(tuning, step_size=tried), STEP_CHECK)
-        acceptance = trace.statistic("acceptance_rate")[:, STEP_CHECK // 6 :]
+        tried = efficient_step_size(tuning.step_size * (1.1 if dim == 1 else 1.35), dim)
+        tuning = self._pilot(replace(tuning, step_size=tried), STEP_CHECK)
+        acceptance = tuning.last.statistic("acceptance_rate")[:, STEP_CHECK // 6 :]
         if tuning.divergences or acceptance.mean(axis=1).min() < 0.3:
             return None
-        longest = step_for(tried, acceptance.mean(), GAUSSIAN_ACCEPTANCE)
-        if dim > 1 and step_for(tried, acceptance.mean(), SHORTEST_PATH_ACCEPTANCE) > THRIFTY_STEPS[0]:
-            longest = THRIFTY_STEPS[0]
-        return replace(tuning, step_size=thrifty(longest, dim), acceptance=GAUSSIAN_ACCEPTANCE)
+        longest = step_size_for(tried, acceptance.mean(), GAUSSIAN_ACCEPTANCE)
+        if dim > 1 and step_size_for(tried, acceptance.mean(), SHORTEST_PATH_ACCEPTANCE) > EFFICIENT_STEP_SIZES[0]:
+            longest = EFFICIENT_STEP_SIZES[0]
+        return replace(tuning, step_size=efficient_step_size(longest, dim), acceptance=GAUSSIAN_ACCEPTANCE)
 
     def arrive(self, tuning: Tuning) -> Tuning:
         """Alternate Stan's step search with new metrics, until the density and the metric stop changing."""
-        level = None
+        previous = None
         for _ in range(MOST_SEARCHES):
-            tuning, trace = self._pilot(tuning, STEP_SEARCH, search=True)
-            first, heights = (half.mean(axis=1) for half in np.array_split(trace.statistic("lp"), 2, axis=1))
-            gaps, rises = heights.max() - heights, heights - (first if level is None else level)
+            tuning = self._pilot(tuning, STEP_SEARCH, search=True)
+            first, log_densities = (half.mean(axis=1) for half in np.array_split(tuning.last.log_densities, 2, axis=1))
+            gaps, rises = log_densities.max() - log_densities, log_densities - (first if previous is None else previous)
             # A chain stranded on a cliff would spoil the metric of all. One that still climbs may find another mode.
-            stranded = (gaps > massless_depth(self.density.dim)) & (rises < gaps / 20) & (level is not None)
-            metric = self._metrics(tuning, trace.points[~stranded, STEP_SEARCH // 3 :], early=True)[0]
+            stranded = (gaps > massless_depth(self.density.dim)) & (rises < gaps / 20) & (previous is not None)
+            metric = self._metrics(tuning, tuning.last.points[~stranded, STEP_SEARCH // 3 :], early=True)[0]
             arrived = np.all(np.abs(rises) < 3 + 3 * np.sqrt(self.density.dim))
             settled = arrived and largest_change(tuning.inverse_metric, metric) < 3
-            points = np.where(stranded[:, None], tuning.points[heights.argmax()], tuning.points)
-            tuning, level = replace(tuning, points=points, inverse_metric=metric), heights
+            points = np.where(stranded[:, None], tuning.points[log_densities.argmax()], tuning.points)
+            tuning, previous = replace(tuning, points=points, inverse_metric=metric), log_densities
             if settled and not stranded.any():
                 break
         return tuning
 
     def _metrics(self, tuning: Tuning, points: Array, early: bool = False) -> list[Array]:
         dim, old, points = self.density.dim, tuning.inverse_metric, tuning.inward(points)
-        slopes = self.warping.density(tuning.warp).gradient(points.reshape(-1, dim))[1].reshape(points.shape)
+        uncentred = self.warping.density(tuning.warp).gradient(points.reshape(-1, dim))[1].reshape(points.shape)
         # Centring each chain on its own keeps chains that are still far apart from inflating the metric.
-        draws, gradients = (np.concatenate(x - x.mean(axis=1, keepdims=True)) for x in (points, np.nan_to_num(slopes)))
+        draws, gradients = (
+            np.concatenate(x - x.mean(axis=1, keepdims=True)) for x in (points, np.nan_to_num(uncentred))
+        )
         if early and len(draws) < 1.5 * dim:
             return [diagonal_metric(draws, gradients, old)]
         metrics = candidate_metrics(draws, gradients, old, self.gradient_cost)

@@ -10,7 +10,7 @@ from stanchion.engines.protocol import StanDensity
 
 # On a standard normal NUTS turns back after half a period, pi. At these steps 3, 7, 15 or 31 leapfrogs just
 # get there, and anything between two of them costs as much as the smaller and is rejected more often.
-THRIFTY_STEPS = np.array([1.07, 0.5, 0.235, 0.112])
+EFFICIENT_STEP_SIZES = np.array([1.07, 0.5, 0.235, 0.112])
 LONGEST_STEP_IN_ONE_DIMENSION = 1.6
 POWER_ITERATIONS = 4
 NUDGE = 1e-4
@@ -18,31 +18,33 @@ NUDGE = 1e-4
 STIFFNESS_MARGIN = 3.3
 
 
-class Steps(NamedTuple):
+class StepSizes(NamedTuple):
     """A step that should be accepted about 80% of the time, and one at which divergences should be rare."""
 
     usual: float
     stable: float
 
 
-def step_for(step: float, acceptance: float, wanted: float) -> float:
+def step_size_for(step: float, acceptance: float, wanted: float) -> float:
     """The step that should give the wanted acceptance, which is 2 Phi(-c step^2) for some c."""
     quantile = NormalDist().inv_cdf
     ratio = quantile(wanted / 2) / quantile(min(max(acceptance, 0.02), 0.995) / 2)
     return step * min(max(ratio**0.4, 0.3), 2.0)
 
 
-def thrifty(longest: float, dim: int) -> float:
+def efficient_step_size(longest: float, dim: int) -> float:
     """The best step for a Gaussian, of those no longer than this."""
     if dim == 1:
         return min(longest, LONGEST_STEP_IN_ONE_DIMENSION)
     if longest > 0.85:
-        return min(longest, float(THRIFTY_STEPS[0]))
-    return float(next(iter(THRIFTY_STEPS[longest >= THRIFTY_STEPS]), longest))
+        return min(longest, float(EFFICIENT_STEP_SIZES[0]))
+    return float(next(iter(EFFICIENT_STEP_SIZES[longest >= EFFICIENT_STEP_SIZES]), longest))
 
 
-def probed_steps(density: StanDensity, points: Array, inverse_metric: Array, rng: np.random.Generator) -> Steps | None:
-    """Steps from the Hessian H, in the metric's units, at each of these points. None if it cannot be measured.
+def probed_step_sizes(
+    density: StanDensity, points: Array, inverse_metric: Array, rng: np.random.Generator
+) -> StepSizes | None:
+    """StepSizes from the Hessian H, in the metric's units, at each of these points. None if it cannot be measured.
 
     The energy error grows as step^4 trace(H^2), and leapfrog is unstable past 2 / sqrt(largest eigenvalue).
     A few power iterations give both. The second varies so much in some posteriors that a step which suits
@@ -64,4 +66,4 @@ def probed_steps(density: StanDensity, points: Array, inverse_metric: Array, rng
     stiff, middle = np.quantile(limits[measured], [0.16, 0.5])
     trace = density.dim * np.square(lengths[0][measured]).mean()
     usual = min(1.7 * trace**-0.25, 0.55 * np.exp(middle))
-    return Steps(float(usual), float(np.exp(middle - STIFFNESS_MARGIN * (middle - stiff))))
+    return StepSizes(float(usual), float(np.exp(middle - STIFFNESS_MARGIN * (middle - stiff))))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots import chains
 from stanchion.reporting.plots.distributions import Scale, draw_distribution, missing_share, nothing_to_draw
 from stanchion.reporting.plots.elements import Element, choose, known_answers, marginals
@@ -17,8 +18,8 @@ from stanchion.reporting.plots.forest import forest_figure
 from stanchion.reporting.plots.layout import GREY, finish, grid, say, series_colours, title
 from stanchion.reporting.plots.predictive import Statistics, predictive_figure
 from stanchion.reporting.plots.updating import updating_figure
-from stanchion.reporting.record import Names, Record
 from stanchion.reporting.tables import modes_of
+from stanchion.reporting.variables import Names
 
 # How many values a figure shows unasked, and at most.
 PANELS, PAIRS, ROWS, MODE_ROWS = (12, 200), (5, 12), (300, 1000), (3, 40)
@@ -31,29 +32,29 @@ type Exact = Mapping[str, Any] | None
 class Plots:
     """Each method returns a matplotlib Figure. `names` are variables or elements, such as "level[AITKIN]"."""
 
-    def __init__(self, record: Record) -> None:
-        self._record, self._result = record, record.result
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
 
     def __repr__(self) -> str:
         return f"<Plots: {', '.join(name for name in vars(Plots) if not name.startswith('_'))}>"
 
     def _exact(self, given: Exact) -> Mapping[str, Any]:
-        return known_answers(self._record) if given is None else given
+        return known_answers(self._posterior) if given is None else given
 
     def trace(self, names: Names = None, *, warmup: bool | None = None, exact: Exact = None) -> Figure:
         """Each chain's path, with any saved warm-up shaded and divergences marked, beside the density."""
-        if warmup and not self._result.run.warmup_draws:
+        if warmup and not self._posterior.warmup_draws:
             raise InputError("This fit has no warm-up draws. Sample with save_warmup=True.")
-        elements, note = choose(self._record, names, *PANELS)
-        curves = marginals(self._record, self._exact(exact), "exact")
+        elements, note = choose(self._posterior, names, *PANELS)
+        curves = marginals(self._posterior, self._exact(exact), "exact")
         figure, panels = grid(2 * len(elements), 2 if len(elements) <= 6 else 4)
         if len(elements) == 1:
             figure.set_size_inches(10, 3.6)
         for element, left, right in zip(elements, panels[::2], panels[1::2], strict=True):
-            chains.draw_trace(left, element, self._result, warmup is not False)
+            chains.draw_trace(left, element, self._posterior, warmup is not False)
             title(left, element.name)
             _distribution(right, element, curves)
-        return finish(figure, [note, OWN_RUNS * bool(self._result.modes)])
+        return finish(figure, [note, OWN_RUNS * bool(self._posterior.modes)])
 
     def histogram(self, names: Names = None, *, bins: int | None = None, exact: Exact = None) -> Figure:
         """Histograms of unit area, under the exact density where one is known or given."""
@@ -65,8 +66,8 @@ class Plots:
         return self._distributions(names, exact)
 
     def _distributions(self, names: Names, exact: Exact, **options: Any) -> Figure:
-        elements, note = choose(self._record, names, *PANELS)
-        curves = marginals(self._record, self._exact(exact), "exact")
+        elements, note = choose(self._posterior, names, *PANELS)
+        curves = marginals(self._posterior, self._exact(exact), "exact")
         figure, panels = grid(len(elements))
         for axes, element in zip(panels, elements, strict=True):
             _distribution(axes, element, curves, **options)
@@ -82,31 +83,31 @@ class Plots:
         return self._by_run(names, lambda axes, values: chains.draw_autocorrelation(axes, values, lags))
 
     def _by_run(self, names: Names, draw: Callable[[Axes, Array], None]) -> Figure:
-        runs = dict(list(chains.separate_runs(self._result).items())[:MOST_MODES])
+        runs = dict(list(chains.separate_runs(self._posterior).items())[:MOST_MODES])
         usual, most = (count // len(runs) for count in PANELS)
-        elements, note = choose(self._record, names, usual, most)
+        elements, note = choose(self._posterior, names, usual, most)
         figure, panels = grid(len(elements) * len(runs), len(runs) if len(runs) > 1 else None)
         for axes, (element, remark) in zip(panels, ((e, r) for e in elements for r in runs), strict=True):
             draw(axes, element.of(runs[remark].draws))
             title(axes, element.name, remark)
-        return finish(figure, [note, OWN_RUNS * bool(self._result.modes)])
+        return finish(figure, [note, OWN_RUNS * bool(self._posterior.modes)])
 
     def pairs(self, names: Names = None) -> Figure:
         """A scatter of each pair, with every divergent draw marked."""
-        elements, note = choose(self._record, names, *PAIRS)
+        elements, note = choose(self._posterior, names, *PAIRS)
         if len(elements) < 2:
             raise InputError(f"A pairs plot needs at least two values, and there is only {elements[0].name}.")
-        return finish(chains.pairs_figure(elements, self._result.run), [note])
+        return finish(chains.pairs_figure(elements, self._posterior), [note])
 
     def forest(self, names: Names = None, *, probability: float = 0.9) -> Figure:
         """The median and intervals of each value; one set for each mode, if they lie apart."""
-        elements, note = choose(self._record, names, *ROWS)
-        return finish(forest_figure(elements, self._result, probability), [note])
+        elements, note = choose(self._posterior, names, *ROWS)
+        return finish(forest_figure(elements, self._posterior, probability), [note])
 
     def prior_posterior(self, names: Names = None, *, exact: Exact = None, prior: Exact = None) -> Figure:
         """Prior, likelihood and posterior. The prior is the program's own unless `exact` or `prior` gives it."""
-        elements, note = choose(self._record, names, *PANELS, among=self._result.run.parameters)
-        return updating_figure(self._record, elements, self._exact(exact), {} if prior is None else prior, note)
+        elements, note = choose(self._posterior, names, *PANELS, among=self._posterior.parameters)
+        return updating_figure(self._posterior, elements, self._exact(exact), {} if prior is None else prior, note)
 
     def predictive_check(
         self, name: str | None = None, *, statistics: Statistics = None, observed: Any = None
@@ -116,12 +117,12 @@ class Plots:
         A statistic is "mean", "sd", "min", "max", "median", "zeros", or a function of one data set. `observed`,
         a data variable's name or values, is needed only if the replicate's name does not tell.
         """
-        return predictive_figure(self._record, name, observed, statistics)
+        return predictive_figure(self._posterior, name, observed, statistics)
 
     def modes(self, names: Names = None) -> Figure:
         """Each mode's weight with two standard errors, and each value's density within each mode."""
-        elements, note = choose(self._record, names, *MODE_ROWS)
-        table = modes_of(self._record)
+        elements, note = choose(self._posterior, names, *MODE_ROWS)
+        table = modes_of(self._posterior)
         shown = table.index[:MOST_MODES]
         colours = series_colours(len(shown))
         rows = 1 + len(elements)
@@ -137,8 +138,8 @@ class Plots:
         top.set_xlim(0.5, len(shown) + 0.5)
         top.set_ylabel("weight", fontsize=8, color=GREY)
         top.spines[["top", "right"]].set_visible(False)
-        run = self._result.run
-        members = run.stats["mode"] if self._result.modes else np.ones((run.chains, run.length))
+        run = self._posterior
+        members = run.stats["mode"] if self._posterior.modes else np.ones((run.chains, run.length))
         cells = ((element, number) for element in elements for number in shown)
         for axes, (element, number) in zip(panels[len(shown) :], cells, strict=True):
             title(axes, element.name, f", mode {number}")
@@ -147,7 +148,7 @@ class Plots:
             elif not nothing_to_draw(axes, values):
                 scale = Scale(axes, values)
                 scale.frame(*scale.window([values]), scale.line(values, fill=True, color=colours[number - 1]))
-        searched = "No search for modes was made." * (self._result.search is None)
+        searched = "No search for modes was made." * (self._posterior.history.search is None)
         return finish(
             figure, [note, searched, f"The {len(shown)} heaviest of {len(table)} modes." * (len(table) > len(shown))]
         )

@@ -12,7 +12,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.core.run import Run
 from stanchion.diagnostics.convergence import ess_mean
-from stanchion.nuts.posterior import Result
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.elements import Element
@@ -33,12 +33,12 @@ def _outline(values: Array, points: int) -> Array:
     return np.unique([starts + blocks.argmin(axis=1), starts + blocks.argmax(axis=1)])
 
 
-def draw_trace(axes: Axes, element: Element, result: Result, warmup: bool) -> None:
+def draw_trace(axes: Axes, element: Element, posterior: Posterior, warmup: bool) -> None:
     """ArviZ's trace has no warm-up, and takes a third of the report's time limit to import."""
     if not np.isfinite(element.values).any():
         say(axes, "no finite draws")
         return
-    for run in result.runs:
+    for run in posterior.runs:
         values = element.of(run.draws)
         warm = element.of(run.warmup_draws).shape[1] if warmup and run.warmup_draws else 0
         if warm:
@@ -57,10 +57,10 @@ def draw_trace(axes: Axes, element: Element, result: Result, warmup: bool) -> No
     axes.set_xlabel("draw", fontsize=8, color=GREY)
 
 
-def separate_runs(result: Result) -> dict[str, Run]:
+def separate_runs(posterior: Posterior) -> dict[str, Run]:
     """Each run whose chains can be compared, under what to add to its title."""
-    runs = {f", mode {number}": mode.restricted for number, mode in enumerate(result.modes, 1) if mode.inside.any()}
-    return runs or {"": result.run}
+    runs = {f", mode {number}": mode.restricted for number, mode in enumerate(posterior.modes, 1) if mode.inside.any()}
+    return runs or {"": posterior}
 
 
 def _can_compare(axes: Axes, values: Array) -> bool:

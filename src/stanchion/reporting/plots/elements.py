@@ -12,7 +12,9 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError
 from stanchion.core.run import Run
 from stanchion.language.builtins import builtin_name
-from stanchion.reporting.record import Names, Record, width
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.posterior import Posterior
+from stanchion.reporting.variables import Names, main_variables, selected, width
 
 SMALL_VARIABLE = 4
 
@@ -36,59 +38,64 @@ class Element:
         return self.of(self.run.draws)
 
 
-def elements_of(record: Record, names: Names) -> list[Element]:
-    run, found = record.result.run, {}
-    for name, values in record.selected(names).items():
+def elements_of(posterior: Posterior, names: Names) -> list[Element]:
+    run, found = posterior, {}
+    for name, values in selected(posterior, names).items():
         variable = name if name in run.draws else name.partition("[")[0]
         shape = run.draws[variable].shape[2:]
-        for element, index in zip(record.labels.element_names(variable, shape), np.ndindex(shape), strict=True):
+        for element, index in zip(posterior.labels.element_names(variable, shape), np.ndindex(shape), strict=True):
             if values.ndim > 2 or element == name:
                 found[element] = Element(element, variable, index, run)
     return list(found.values())
 
 
-def choose(record: Record, names: Names, usual: int, most: int, among: Names = None) -> tuple[list[Element], str]:
+def choose(posterior: Posterior, names: Names, usual: int, most: int, among: Names = None) -> tuple[list[Element], str]:
     """All that were named, up to `most`; or else the `usual` number, with a sentence on what was left out."""
-    chosen = record.selected((among or record.main_variables or None) if names is None else names)
+    chosen = selected(posterior, (among or main_variables(posterior) or None) if names is None else names)
     total = width(chosen)
     if not total:
         raise InputError("There is nothing to plot: the variables have no elements.")
     if names is None and total > usual:
-        checked = [name for name in chosen if name in record.result.columns.spans] or list(chosen)
-        shown = most_telling(record, elements_of(record, checked), usual)
+        checked = [name for name in chosen if name in posterior.columns.spans] or list(chosen)
+        shown = most_telling(posterior, elements_of(posterior, checked), usual)
         order = "small variables first, then the slowest to mix"
         return shown, f"{len(shown)} of {total:,} values: {order}. Name others to see them."
     if total > most:
         raise LimitError(f"This figure can show {most:,} values, and {total:,} were named. Name fewer.")
-    return elements_of(record, list(chosen)), ""
+    return elements_of(posterior, list(chosen)), ""
 
 
-def most_telling(record: Record, elements: list[Element], count: int) -> list[Element]:
+def most_telling(posterior: Posterior, elements: list[Element], count: int) -> list[Element]:
     """Those that the diagnosis names, then the small parameters, then those with the least ESS, in their order."""
-    result = record.result
-    blamed = {finding.variable for finding in result.diagnosis.findings}
-    ess = dict(zip(result.columns.names, np.fmin(result.measured.ess_bulk, result.measured.ess_tail), strict=True))
+    blamed = {finding.variable for finding in diagnose(posterior).findings}
+    ess = dict(
+        zip(
+            posterior.columns.names,
+            np.fmin(posterior.convergence.ess_bulk, posterior.convergence.ess_tail),
+            strict=True,
+        )
+    )
 
     def priority(element: Element) -> tuple[bool, bool, bool, bool, float]:
-        size = result.run.draws[element.variable][0, 0].size
+        size = posterior.draws[element.variable][0, 0].size
         least = ess.get(element.name, math.nan)
-        derived = element.variable not in result.run.parameters
+        derived = element.variable not in posterior.parameters
         return element.name not in blamed, math.isnan(least), size > SMALL_VARIABLE, derived, np.nan_to_num(least)
 
     kept = set(sorted(elements, key=priority)[:count])
     return [element for element in elements if element in kept]
 
 
-def known_answers(record: Record) -> dict[str, Any]:
+def known_answers(posterior: Posterior) -> dict[str, Any]:
     """The exact posterior of a built-in program."""
-    if not record.job or not (name := builtin_name(record.job.program.source)):
+    if not posterior.problem or not (name := builtin_name(posterior.problem.program.source)):
         return {}
     from stanchion.exact.builtin import posterior_of
 
-    return posterior_of(name, record.job.data.values)
+    return posterior_of(name, posterior.problem.data.values)
 
 
-def marginals(record: Record, given: Any, argument: str) -> dict[str, Any]:
+def marginals(posterior: Posterior, given: Any, argument: str) -> dict[str, Any]:
     """Each element's distribution, from a mapping of variables or elements to exact answers."""
     if not isinstance(given, Mapping):
         raise InputError(f'{argument} maps names to distributions, as in {argument}={{"mu": scipy.stats.norm(0, 1)}}.')
@@ -96,7 +103,7 @@ def marginals(record: Record, given: Any, argument: str) -> dict[str, Any]:
     for name, answer in given.items():
         from stanchion.exact.marginals import scalar_marginals
 
-        shape = next(iter(record.selected([name]).values())).shape[2:]
+        shape = next(iter(selected(posterior, [name]).values())).shape[2:]
         parts = scalar_marginals(name, answer, shape).values()
-        found |= {element.name: part for element, part in zip(elements_of(record, [name]), parts, strict=True)}
+        found |= {element.name: part for element, part in zip(elements_of(posterior, [name]), parts, strict=True)}
     return found

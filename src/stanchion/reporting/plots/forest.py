@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.figures import COLOURS, new_figure
-from stanchion.nuts.posterior import Result
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots.elements import Element
 from stanchion.reporting.plots.layout import GREY, label, tidy
 from stanchion.reporting.tables import intervals
@@ -19,7 +19,7 @@ ROW_INCHES, ROWS_IN_COLUMN, MOST_COLUMNS = 0.17, 50, 5
 AXIS_ROWS = 2
 
 
-def forest_figure(elements: list[Element], result: Result, probability: float) -> Figure:
+def forest_figure(elements: list[Element], posterior: Posterior, probability: float) -> Figure:
     """Each variable has its own axis, which it keeps if it runs over several columns."""
     variables = [list(group) for _, group in groupby(elements, lambda element: element.variable)]
     needed = len(elements) + AXIS_ROWS * len(variables)
@@ -41,7 +41,7 @@ def forest_figure(elements: list[Element], result: Result, probability: float) -
         for row, chunk in enumerate(column):
             axes = tidy(figure.add_subplot(cells[row], sharex=first.get(chunk[0].variable)))
             first.setdefault(chunk[0].variable, axes)
-            _draw(axes, chunk, result, probability)
+            _draw(axes, chunk, posterior, probability)
     return figure
 
 
@@ -49,16 +49,16 @@ def _rows(column: list[tuple[Element, ...]]) -> int:
     return sum(len(chunk) + AXIS_ROWS for chunk in column)
 
 
-def _draw(axes: Axes, elements: tuple[Element, ...], result: Result, probability: float) -> None:
+def _draw(axes: Axes, elements: tuple[Element, ...], posterior: Posterior, probability: float) -> None:
     outer, inner, medians = [], [], []
     for row, element in enumerate(elements):
         values = element.values.astype(float)
         if not np.isfinite(values).all():
             axes.text(0.01, row, "not finite", color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
             continue
-        wide = intervals(result, values, probability)
+        wide = intervals(posterior, values, probability)
         outer += [(row, *ends) for ends in wide]
-        narrow = intervals(result, values, min(0.5, probability))
+        narrow = intervals(posterior, values, min(0.5, probability))
         inner += [(row, *ends) for ends in narrow]
         for low, high in narrow:
             within = values[(values >= low) & (values <= high)]

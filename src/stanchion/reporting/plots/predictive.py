@@ -15,9 +15,9 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, UnsupportedError, listing, unknown_name
 from stanchion.core.figures import COLOURS
 from stanchion.language.messages import how_to_replicate
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.layout import GREY, Style, by_arviz, finish, grid, title
-from stanchion.reporting.record import Record
 
 type Statistic = Callable[[Array], Any]
 type Statistics = str | Statistic | Iterable[str | Statistic] | Mapping[str, Statistic] | None
@@ -35,13 +35,13 @@ REPLICATED: Style = {"color": COLOURS[4], "label": "replicated"}
 OBSERVED: Style = {"color": "#000000", "linewidth": 2, "label": "observed"}
 
 
-def _paired(record: Record, name: str | None, observed: Any) -> tuple[str, Array, Array]:
+def _paired(posterior: Posterior, name: str | None, observed: Any) -> tuple[str, Array, Array]:
     """The data's name, the replicates as (draw, *shape), and the data."""
-    draws = record.result.run.draws
-    pairs = {replicate: data for replicate, data in record.roles.replicates.items() if replicate in draws}
+    draws = posterior.draws
+    pairs = {replicate: data for replicate, data in posterior.roles.replicates.items() if replicate in draws}
     if name is None and not pairs:
-        record.require_kept(record.roles.replicates)
-        hint = how_to_replicate(record.job.program) if record.job else ""
+        posterior.require_kept(posterior.roles.replicates)
+        hint = how_to_replicate(posterior.problem.program) if posterior.problem else ""
         raise UnsupportedError(
             f"A predictive check needs replicated data in generated quantities{hint}. "
             'If the fit has them under another name, give it, as in predictive_check("simulated", observed=y).'
@@ -54,7 +54,7 @@ def _paired(record: Record, name: str | None, observed: Any) -> tuple[str, Array
     if observed is None and name not in pairs:
         raise InputError(f"Say which data {name} replicates, with observed= and their name or values.")
     observed = pairs[name] if observed is None else observed
-    arrays = record.job.data.arrays if record.job else {}
+    arrays = posterior.problem.data.arrays if posterior.problem else {}
     if isinstance(observed, str) and observed not in arrays:
         raise unknown_name("data variable", observed, arrays)
     try:
@@ -96,8 +96,8 @@ def _evaluated(statistic: Statistic | str, sets: Array) -> Array:
     return values.ravel()
 
 
-def predictive_figure(record: Record, name: str | None, observed: Any, statistics: Statistics) -> Figure:
-    shown, replicates, data = _paired(record, name, observed)
+def predictive_figure(posterior: Posterior, name: str | None, observed: Any, statistics: Statistics) -> Figure:
+    shown, replicates, data = _paired(posterior, name, observed)
     tests = {
         key: (_evaluated(statistic, replicates), _evaluated(statistic, data[None])[0])
         for key, statistic in _statistics(statistics, data).items()

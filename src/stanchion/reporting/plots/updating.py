@@ -15,11 +15,12 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.figures import COLOURS
 from stanchion.language.separation import WAY_OUT
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
 from stanchion.reporting.plots.elements import Element, marginals
 from stanchion.reporting.plots.layout import Style, finish, grid, title
-from stanchion.reporting.record import Record, width
+from stanchion.reporting.variables import width
 from stanchion.workflow.prior import Prior, sample_prior
 
 PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}
@@ -31,17 +32,17 @@ TRUSTED = (0.005, 0.995)
 
 
 def updating_figure(
-    record: Record, elements: list[Element], exact: Mapping[str, Any], given: Mapping[str, Any], note: str
+    posterior: Posterior, elements: list[Element], exact: Mapping[str, Any], given: Mapping[str, Any], note: str
 ) -> Figure:
-    posteriors = marginals(record, exact, "exact")
+    posteriors = marginals(posterior, exact, "exact")
     families = {name: answer.prior for name, answer in exact.items() if hasattr(answer, "as_prior")}
-    priors = marginals(record, families, "exact") | marginals(record, given, "prior")
-    run, sampled = record.result.run, None
+    priors = marginals(posterior, families, "exact") | marginals(posterior, given, "prior")
+    run, sampled = posterior, None
     size = width({name: run.draws[name] for name in run.parameters})
     if unknown := [element.name for element in elements if element.name not in priors]:
-        if not record.job:
+        if not posterior.problem:
             raise UnsupportedError(f"A Python density does not say what the prior of {unknown[0]} is. {WAY_OUT}")
-        sampled = sample_prior(record.job, size or 1)
+        sampled = sample_prior(posterior.problem, size or 1)
     figure, panels = grid(len(elements))
     notes = [note]
     if sampled and sampled.separation.assumed:
@@ -71,7 +72,7 @@ def _from_program(prior: Prior, element: Element) -> tuple[Array | None, str]:
         return element.of(prior.draws), ""
     if element.variable in prior.separation.flat:
         return None, "\n(flat prior: the likelihood is the posterior)"
-    if prior.job.program.ancestors([element.variable]) & prior.separation.improper:
+    if prior.problem.program.ancestors([element.variable]) & prior.separation.improper:
         return None, "\n(improper prior)"
     return None, "\n(no draws from its prior)"
 

@@ -17,12 +17,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from stanchion.core.figures import COLOURS
-from stanchion.reporting.overview import sampler_name
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots.chains import draw_trace
 from stanchion.reporting.plots.distributions import CURVE_STYLES, draw_distribution
 from stanchion.reporting.plots.elements import elements_of, known_answers, marginals, most_telling
 from stanchion.reporting.plots.layout import tidy
-from stanchion.reporting.record import Record
 
 if TYPE_CHECKING:
     from stanchion.reporting.check_view import CheckView
@@ -52,17 +51,17 @@ def _picture(draw: Callable[[Axes], None]) -> str:
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def charts_of(record: Record, names: list[str], check: "CheckView | None") -> list[Chart]:
-    elements = elements_of(record, [name for name in names if name in record.result.columns.spans])
+def charts_of(posterior: Posterior, names: list[str], check: "CheckView | None") -> list[Chart]:
+    elements = elements_of(posterior, [name for name in names if name in posterior.columns.spans])
     disputed = set(check.flagged if check else ())
-    shown = most_telling(record, [element for element in elements if element.name in disputed], MOST_CHARTS)
-    shown += most_telling(record, [e for e in elements if e.name not in disputed], MOST_CHARTS - len(shown))
-    methods: Any = check.curves if check else {"exact": marginals(record, known_answers(record), "exact")}
+    shown = most_telling(posterior, [element for element in elements if element.name in disputed], MOST_CHARTS)
+    shown += most_telling(posterior, [e for e in elements if e.name not in disputed], MOST_CHARTS - len(shown))
+    methods: Any = check.curves if check else {"exact": marginals(posterior, known_answers(posterior), "exact")}
     charts = []
     for element in shown:
         name = element.name
         samples = {method: found[name] for method, found in check.draws.items() if name in found} if check else {}
-        samples = samples or {sampler_name(record): element.values}
+        samples = samples or {posterior.settings.title: element.values}
         curves = {method: found[name] for method, found in methods.items() if name in found}
         legend = [(method, colour, "solid") for method, colour in zip(samples, COLOURS, strict=False)]
         legend += [
@@ -70,6 +69,6 @@ def charts_of(record: Record, names: list[str], check: "CheckView | None") -> li
             for method, (colour, dashes) in zip(curves, CURVE_STYLES, strict=False)
         ]
         density = _picture(partial(draw_distribution, samples=samples, curves=curves))
-        trace = _picture(partial(draw_trace, element=element, result=record.result, warmup=True))
+        trace = _picture(partial(draw_trace, element=element, posterior=posterior, warmup=True))
         charts.append(Chart(name, name in disputed, legend, density, trace))
     return charts

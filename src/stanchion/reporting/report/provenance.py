@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from stanchion.language.builtins import builtin_name
+from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.request import Request
-from stanchion.reporting.record import Record
 
 if TYPE_CHECKING:
     from stanchion.reporting.check_view import CheckView
@@ -46,15 +46,15 @@ def _code(value: Any) -> str:
     return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
-def data(record: Record) -> DataSheet | None:
-    if not record.job or not (values := record.job.data.values):
+def data(posterior: Posterior) -> DataSheet | None:
+    if not posterior.problem or not (values := posterior.problem.data.values):
         return None
     complete = sum(map(_size, values.values())) <= SHOWN_VALUES
     rows = {}
     for name, value in values.items():
         shape = " by ".join(f"{n:,}" for n in getattr(value, "shape", [_size(value)]))
         rows[name] = _code(value) if complete or not _size(value) else f"{shape} values, not shown"
-    return DataSheet(rows, complete, hashlib.sha256(record.job.data.json).hexdigest())
+    return DataSheet(rows, complete, hashlib.sha256(posterior.problem.data.json).hexdigest())
 
 
 def _arguments(method: str, options: Mapping[str, Any]) -> list[str]:
@@ -66,29 +66,29 @@ def _arguments(method: str, options: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def script(record: Record, check: "CheckView | None") -> str:
+def script(posterior: Posterior, check: "CheckView | None") -> str:
     """Python that repeats the draws. A bare name stands for something that the page does not hold."""
-    job = record.job
-    if not job or not record.calls or record.calls[0][0] == "extend":
+    problem = posterior.problem
+    if not problem or not posterior.history.calls or posterior.history.calls[0][0] == "extend":
         return ""
-    builtin, sheet = builtin_name(job.program.source), data(record)
-    file = name if (name := job.program.source.name).endswith(".stan") else f"{name}.stan"
+    builtin, sheet = builtin_name(problem.program.source), data(posterior)
+    file = name if (name := problem.program.source.name).endswith(".stan") else f"{name}.stan"
     model = f"st.Model.builtin({builtin!r}" if builtin else f"st.Model({file!r}"
-    lines = ["import stanchion as st", "", f"model = {model}, engine={job.engine!r})"]
+    lines = ["import stanchion as st", "", f"model = {model}, engine={problem.engine!r})"]
     if sheet and sheet.complete:
-        lines.append(f"data = {_code(job.data.values)}")
-    (method, options), *later = record.calls
-    given = ["data"] * bool(sheet) + [f"seed={job.seed}", *_arguments(method, options)]
-    given += [f"omit={_code(job.omitted)}"] * bool(job.omitted)
-    given += ["allow_nan=True"] * any(np.isnan(values).any() for values in job.data.arrays.values())
+        lines.append(f"data = {_code(problem.data.values)}")
+    (method, options), *later = posterior.history.calls
+    given = ["data"] * bool(sheet) + [f"seed={problem.seed}", *_arguments(method, options)]
+    given += [f"omit={_code(problem.omitted)}"] * bool(problem.omitted)
+    given += ["allow_nan=True"] * any(np.isnan(values).any() for values in problem.data.arrays.values())
     lines.append(f"fit = model.{method}({', '.join(given)})")
     lines += [f"fit = fit.{method}({', '.join(_arguments(method, options))})" for method, options in later]
     return "\n".join(lines + ([f"check = st.crosscheck(fit, seed={check.seed})"] if check else []))
 
 
-def without_folders(record: Record) -> Callable[[object], str]:
+def without_folders(posterior: Posterior) -> Callable[[object], str]:
     """A filter for findings, which cite an included file as the program spelt it, perhaps with its whole path."""
-    cited = {file for _, file, _ in record.job.program.source.origins} if record.job else set()
+    cited = {file for _, file, _ in posterior.problem.program.source.origins} if posterior.problem else set()
 
     def private(text: object) -> str:
         for file in sorted(cited, key=len, reverse=True):

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS
+from stanchion.nuts.diagnosis import diagnose
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots.elements import Element, elements_of
-from stanchion.reporting.record import Record, width
 from stanchion.reporting.tables import intervals, modes_of, rounded, summary_of
+from stanchion.reporting.variables import width
 
 if TYPE_CHECKING:
     from stanchion.reporting.check_view import CheckView
@@ -40,9 +42,8 @@ class Table(NamedTuple):
     bars: list[list[tuple[float, float]]] | None = None
 
 
-def verdict(record: Record, check: "CheckView | None") -> Verdict:
-    result = record.result
-    findings = result.diagnosis.findings
+def verdict(posterior: Posterior, check: "CheckView | None") -> Verdict:
+    findings = diagnose(posterior).findings
     tone, title = CHECKED[check.verdict] if check else ("good", "The sampler's checks found no problem.")
     reasons = [*check.reasons, check.resolution] if check else []
     if findings:
@@ -52,32 +53,34 @@ def verdict(record: Record, check: "CheckView | None") -> Verdict:
         reasons.insert(len(reasons) if check and check.verdict == "disagree" else 0, str(findings[0]))
     elif not check:
         reasons.append("No independent method has been run against it; a cross-check would do that.")
-    if result.modes:
-        reasons.append(f"The posterior has {len(result.modes)} separate modes, so one mean or interval can mislead.")
+    if posterior.modes:
+        reasons.append(f"The posterior has {len(posterior.modes)} separate modes, so one mean or interval can mislead.")
     return Verdict(tone, title, [reason for reason in dict.fromkeys(reasons) if reason])
 
 
-def summary(record: Record, names: list[str]) -> Table:
-    draws = record.result.run.draws
+def summary(posterior: Posterior, names: list[str]) -> Table:
+    draws = posterior.draws
     elements: list[Element] = []
     for name in names:
-        elements += islice(elements_of(record, [name]), MOST_ROWS - len(elements)) if len(elements) < MOST_ROWS else ()
+        elements += (
+            islice(elements_of(posterior, [name]), MOST_ROWS - len(elements)) if len(elements) < MOST_ROWS else ()
+        )
     if not elements:
         return Table([], [])
     total = width({name: draws[name] for name in names})
-    numbers = summary_of(record, names if total <= MOST_ROWS else [e.name for e in elements], PROBABILITY)
+    numbers = summary_of(posterior, names if total <= MOST_ROWS else [e.name for e in elements], PROBABILITY)
     poor = (numbers["r_hat"] > LARGEST_R_HAT) | (numbers[["ess_bulk", "ess_tail"]].min(axis=1) < SMALLEST_ESS)
     text = numbers.formatted()
     rows = [([name], list(cells), bad) for (name, *cells), bad in zip(text.itertuples(), poor, strict=True)]
-    return Table(["", *text.columns], rows, total - len(elements), _bars(record, elements))
+    return Table(["", *text.columns], rows, total - len(elements), _bars(posterior, elements))
 
 
-def _bars(record: Record, elements: list[Element]) -> list[list[tuple[float, float]]] | None:
+def _bars(posterior: Posterior, elements: list[Element]) -> list[list[tuple[float, float]]] | None:
     """The intervals of each array's elements on that array's scale. A scalar has nothing to be compared with."""
     spans: dict[str, list[list[tuple[float, float]]]] = {}
     for element in elements:
         drawn = element.index and np.isfinite(element.values).all()
-        found = intervals(record.result, element.values.astype(float), PROBABILITY) if drawn else []
+        found = intervals(posterior, element.values.astype(float), PROBABILITY) if drawn else []
         spans.setdefault(element.variable, []).append(found)
     bars = []
     for rows in spans.values():
@@ -106,26 +109,26 @@ def comparison(check: "CheckView") -> Table:
     return Table(["", "", *columns], rows, len(table) - len(rows))
 
 
-def health(record: Record) -> dict[str, str]:
+def health(posterior: Posterior) -> dict[str, str]:
     """The figures behind the diagnosis."""
-    result, figures = record.result, {}
-    if np.isfinite(r_hat := np.fmax.reduce(np.append(result.measured.r_hat, np.nan))):
+    figures = {}
+    if np.isfinite(r_hat := np.fmax.reduce(np.append(posterior.convergence.r_hat, np.nan))):
         figures[f"Largest R-hat (at most {LARGEST_R_HAT} is good)"] = f"{r_hat:.3f}"
-    if np.isfinite(result.smallest_ess):
-        figures[f"Smallest effective sample size (at least {SMALLEST_ESS} is good)"] = f"{result.smallest_ess:,.0f}"
+    if np.isfinite(posterior.smallest_ess):
+        figures[f"Smallest effective sample size (at least {SMALLEST_ESS} is good)"] = f"{posterior.smallest_ess:,.0f}"
     for key, name in (("diverging", "Divergent draws"), ("reached_max_treedepth", "Draws at the greatest tree depth")):
-        if key in result.run.stats:
-            marks = np.concatenate([run.stats[key].ravel() for run in result.runs])
+        if key in posterior.stats:
+            marks = np.concatenate([run.stats[key].ravel() for run in posterior.runs])
             figures[name] = f"{marks.sum():,} of {marks.size:,}"
-    if "acceptance_rate" in result.run.stats:
-        figures["Mean acceptance rate"] = f"{result.run.stats['acceptance_rate'].mean():.2f}"
+    if "acceptance_rate" in posterior.stats:
+        figures["Mean acceptance rate"] = f"{posterior.stats['acceptance_rate'].mean():.2f}"
     return figures
 
 
-def modes(record: Record) -> Table | None:
-    if not record.result.modes:
+def modes(posterior: Posterior) -> Table | None:
+    if not posterior.modes:
         return None
-    table = modes_of(record)
+    table = modes_of(posterior)
     shown = table.iloc[:, : 2 + MOST_MODE_COLUMNS]
     rows = [
         ([str(mode)], [f"{weight:.3f}", f"{error:.2g}", *(f"{x:.5g}" for x in place)], False)
@@ -134,12 +137,12 @@ def modes(record: Record) -> Table | None:
     return Table(["mode", "weight", "error of weight", *shown.columns[2:]], rows, table.shape[1] - shown.shape[1])
 
 
-def search(record: Record) -> str:
-    if not (found := record.result.search):
+def search(posterior: Posterior) -> str:
+    if not (found := posterior.history.search):
         return "No survey for modes is on record, so the chains may have missed some."
-    count = len(record.result.modes) or 1
+    count = len(posterior.modes) or 1
     return (
-        f"A search from {found['starts']} starting points, out to {found['width']:,.0f}, "
-        f"{'' if found['complete'] else 'was cut short and '}found {count} mode{'s' * (count > 1)} with weight. "
+        f"A search from {found.starts} starting points, out to {found.width:,.0f}, "
+        f"{'' if found.complete else 'was cut short and '}found {count} mode{'s' * (count > 1)} with weight. "
         "No search can rule out one that is narrow or further away."
     )

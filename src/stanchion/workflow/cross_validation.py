@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation and model comparison, by ArviZ, with the guard that it lacks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -9,13 +9,12 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, unknown_name
 from stanchion.language.rescaling import rescaling
-from stanchion.reporting.record import Record
-from stanchion.reporting.tree import to_tree
+from stanchion.nuts.posterior import Posterior
 
 
-def _log_likelihood(record: Record, name: str | None) -> str:
-    record.require_kept(record.roles.log_likelihoods)
-    present = [found for found in record.roles.log_likelihoods if found in record.result.run.draws]
+def _log_likelihood(posterior: Posterior, name: str | None) -> str:
+    posterior.require_kept(posterior.roles.log_likelihoods)
+    present = [found for found in posterior.roles.log_likelihoods if found in posterior.draws]
     if not present:
         raise InputError("Cross-validation needs `log_lik`, one value for each observation, in generated quantities.")
     if name is None and len(present) > 1 and "log_lik" not in present:
@@ -23,50 +22,50 @@ def _log_likelihood(record: Record, name: str | None) -> str:
     name = name or ("log_lik" if "log_lik" in present else present[0])
     if name not in present:
         raise unknown_name("log likelihood", name, present)
-    if not (values := record.result.run.draws[name]).size or not np.isfinite(values).all():
+    if not (values := posterior.draws[name]).size or not np.isfinite(values).all():
         raise InputError(f"{name} must hold finite values for at least one observation.")
     return name
 
 
-def loo(record: Record, log_lik: str | None) -> Any:
+def loo(posterior: Posterior, tree: Any, log_lik: str | None) -> Any:
     from arviz_stats.loo import loo as leave_one_out
 
-    name, result = _log_likelihood(record, log_lik), record.result
+    name = _log_likelihood(posterior, log_lik)
     # ArviZ would work this out slowly, and for several modes without the error of their weights.
-    efficiency = np.nanmean(result.measured.ess_bulk) / (result.run.chains * result.run.length)
-    return leave_one_out(to_tree(record), pointwise=True, var_name=name, reff=float(efficiency))
+    efficiency = np.nanmean(posterior.convergence.ess_bulk) / (posterior.chains * posterior.length)
+    return leave_one_out(tree, pointwise=True, var_name=name, reff=float(efficiency))
 
 
-def _observations(record: Record, count: int) -> dict[str, Array]:
+def _observations(posterior: Posterior, count: int) -> dict[str, Array]:
     """The data that the log likelihood scores, as nearly as the program's text tells."""
-    assert record.job
-    arrays = record.job.data.arrays
-    observed = {name: arrays[name] for name in record.job.program.observed if name in arrays}
+    assert posterior.problem
+    arrays = posterior.problem.data.arrays
+    observed = {name: arrays[name] for name in posterior.problem.program.observed if name in arrays}
     pointwise = {name: x for name, x in (observed or arrays).items() if x.ndim and count in (x.size, len(x))}
     return pointwise or observed
 
 
-def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
+def compare(posteriors: Mapping[str, Posterior], to_tree: Callable[[Posterior], Any], log_lik: str | None) -> Any:
     from arviz_stats.loo import compare as rank
 
-    if len(records) < 2:
+    if len(posteriors) < 2:
         raise InputError("compare needs at least two fits, as {name: fit}.")
     scored = {}
-    for name, record in records.items():
+    for name, posterior in posteriors.items():
         try:
-            scored[name] = _log_likelihood(record, log_lik)
+            scored[name] = _log_likelihood(posterior, log_lik)
         except InputError as error:
             raise InputError(f"{name!r} cannot be compared. {error}") from None
-    counts = {name: record.result.run.draws[scored[name]][0, 0].size for name, record in records.items()}
-    programs = {name: record.job.program for name, record in records.items() if record.job}
-    scales = {name: found for name in records if (found := rescaling(programs[name], scored[name])) is not None}
+    counts = {name: posterior.draws[scored[name]][0, 0].size for name, posterior in posteriors.items()}
+    programs = {name: posterior.problem.program for name, posterior in posteriors.items() if posterior.problem}
+    scales = {name: found for name in posteriors if (found := rescaling(programs[name], scored[name])) is not None}
     for (one, steps), (other, other_steps) in pairwise(scales.items()):
         if steps != other_steps:
             raise InputError(
                 f"{one!r} and {other!r} score different observations: their data are rescaled differently "
                 f"({listing(sorted(steps ^ other_steps))}). Add the log Jacobian of that change to the log likelihood."
             )
-    (first, ours), *others = ((name, _observations(record, counts[name])) for name, record in records.items())
+    (first, ours), *others = ((name, _observations(posterior, counts[name])) for name, posterior in posteriors.items())
     for name, theirs in others:
         refusal = f"{first!r} and {name!r} were fitted to different observations"
         if counts[name] != counts[first]:
@@ -78,4 +77,6 @@ def compare(records: Mapping[str, Record], log_lik: str | None) -> Any:
             raise InputError(
                 f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores do not compare."
             )
-    return rank({name: loo(record, log_lik) for name, record in records.items()}, round_to="none")
+    return rank(
+        {name: loo(posterior, to_tree(posterior), log_lik) for name, posterior in posteriors.items()}, round_to="none"
+    )

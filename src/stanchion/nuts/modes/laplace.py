@@ -1,4 +1,4 @@
-"""A local maximum of the density, and the Gaussian that fits its surroundings."""
+"""A local maximum of the density, and the Gaussian that fits its surroundings: Laplace's approximation."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.streams import fixed_stream
 from stanchion.engines.protocol import StanDensity
 
 LARGEST_DIMENSION = 500
@@ -51,7 +52,7 @@ def peak_near(density: StanDensity, point: Array, tolerance: float = NEGLIGIBLE_
     """Finish an optimisation with Newton's method, or return None if it is not heading for a maximum."""
     root = np.diag(1e-5 * np.maximum(np.abs(point) * 1e-2, 1))
     for _ in range(NEWTON_STEPS if density.dim <= 50 else 3):
-        values, gradients = density.gradient(np.vstack([point, point + root.T]))
+        log_densities, gradients = density.gradient(np.vstack([point, point + root.T]))
         if not np.isfinite(gradients).all():
             return None
         curvature = (gradients[0] - gradients[1:]) @ root
@@ -64,11 +65,11 @@ def peak_near(density: StanDensity, point: Array, tolerance: float = NEGLIGIBLE_
         gain = 0.0
         if not concave or pull @ pull / 2 > tolerance:
             trials = point + STEP_FRACTIONS[:, None] * (wider @ pull)
-            heights = density.log_density(trials)
-            gain = heights.max() - values[0]
+            at_trials = density.log_density(trials)
+            gain = at_trials.max() - log_densities[0]
         if not gain >= (tolerance if concave else 1e-6) or not (concave or density.dim <= 50):
-            return _fitted(density, Peak(point, float(values[0]), wider)) if concave else None
-        point, root = trials[heights.argmax()], wider * 1e-3
+            return _fitted(density, Peak(point, float(log_densities[0]), wider)) if concave else None
+        point, root = trials[at_trials.argmax()], wider * 1e-3
     return None
 
 
@@ -93,9 +94,9 @@ def _fitted(density: StanDensity, peak: Peak) -> Peak | None:
     """Rescale until the density falls by about a half at one standard deviation, for kinks and flat tops."""
     dim = density.dim
     # Each column's multiplier is bracketed, in logs, by those found too narrow and too wide.
-    logs, narrow, wide = np.zeros(dim), np.full(dim, -np.inf), np.full(dim, np.inf)
+    log_widths, narrow, wide = np.zeros(dim), np.full(dim, -np.inf), np.full(dim, np.inf)
     for _ in range(WIDTH_STEPS if dim <= 50 else 0):
-        steps = (peak.root * np.exp(logs)).T
+        steps = (peak.root * np.exp(log_widths)).T
         sides = peak.log_density - density.log_density(np.vstack([peak.point + steps, peak.point - steps]))
         if sides.min() < -1:
             return None  # A ripple on a slope.
@@ -104,12 +105,12 @@ def _fitted(density: StanDensity, peak: Peak) -> Peak | None:
         unsettled = ((drops < 0.3) | (drops > 0.8)) & (wide - narrow > 0.2)
         if not unsettled.any():
             break
-        narrow, wide = np.where(drops < 0.3, logs, narrow), np.where(drops > 0.8, logs, wide)
-        guess = logs - np.log(2 * np.clip(drops, 1e-8, 1e40)) / 2
+        narrow, wide = np.where(drops < 0.3, log_widths, narrow), np.where(drops > 0.8, log_widths, wide)
+        guess = log_widths - np.log(2 * np.clip(drops, 1e-8, 1e40)) / 2
         bracketed = np.isfinite(wide - narrow)
-        logs = np.where(unsettled, np.where(bracketed, (narrow + wide) / 2, guess), logs)
-    peak = replace(peak, root=peak.root * np.exp(logs))
-    probes = np.random.default_rng(0).standard_normal((GAUSSIAN_PROBES // 2, dim))
+        log_widths = np.where(unsettled, np.where(bracketed, (narrow + wide) / 2, guess), log_widths)
+    peak = replace(peak, root=peak.root * np.exp(log_widths))
+    probes = fixed_stream().standard_normal((GAUSSIAN_PROBES // 2, dim))
     probes = np.vstack([probes, -probes])
     with np.errstate(all="ignore"):
         errors = density.gradient(peak.point + probes @ peak.root.T)[1] @ peak.root + probes

@@ -1,0 +1,5 @@
+"""A fit as one netCDF file. docs/saving.md describes the format."""
+
+from stanchion.reporting.storage.netcdf import load, save
+
+__all__ = ["load", "save"]
