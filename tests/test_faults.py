@@ -49,8 +49,7 @@ def test_a_timeout_stops_running_and_queued_chains(engine, options):
 
 
 INTERRUPTED = f"""
-import signal, sys, time
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import sys, time
 from engines.awkward import SLOW, sample
 sample(sys.argv[1], draws=1, warmup=0, survey=False, chains=1)
 print("started", flush=True)

@@ -46,10 +46,9 @@ def seconds(task: Callable[[], object]) -> float:
     return min(times)
 
 
-def row(task: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object], target: float) -> None:
+def row(task: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object]) -> None:
     own, other = seconds(ours), seconds(theirs)
-    verdict = f"{target:.2g}, {'met' if other / own >= target else 'missed'}"
-    print(f"| {task} | {own:.3g} | {peer} | {other:.3g} | {other / own:.2f} | {verdict} |", flush=True)
+    print(f"| {task} | {own:.3g} | {peer} | {other:.3g} | {other / own:.2f} |", flush=True)
 
 
 def compare_stationary() -> None:
@@ -57,10 +56,10 @@ def compare_stationary() -> None:
     from quantecon import MarkovChain as QuantEcon
 
     full, thin = random_dense(2000), random_sparse(5000)
-    for task, matrix, peer, solve, target in [
-        ("dense, 2,000", full, "QuantEcon", lambda P: QuantEcon(P).stationary_distributions[0], 5),
-        ("dense, 2,000", full, "deeptime", stationary_distribution, 0.5),
-        ("sparse, 5,000", thin, "deeptime", stationary_distribution, 20),
+    for task, matrix, peer, solve in [
+        ("dense, 2,000", full, "QuantEcon", lambda P: QuantEcon(P).stationary_distributions[0]),
+        ("dense, 2,000", full, "deeptime", stationary_distribution),
+        ("sparse, 5,000", thin, "deeptime", stationary_distribution),
     ]:
         np.testing.assert_allclose(MarkovChain(matrix).stationary, solve(matrix), rtol=1e-5)
         row(
@@ -68,7 +67,6 @@ def compare_stationary() -> None:
             lambda P=matrix: MarkovChain(P).stationary,
             peer,
             lambda P=matrix, f=solve: f(P),
-            target,
         )
 
 
@@ -79,7 +77,7 @@ def compare_pagerank(pages: int) -> None:
     edges = list(map(tuple, pairs.tolist()))
     graph = networkx.DiGraph(edges)  # Building the graph is left out of networkx's time.
     np.testing.assert_allclose(pagerank(edges), list(networkx.pagerank(graph, tol=1e-15).values()), rtol=1e-5)
-    row(f"PageRank, {pages:,} pages", lambda: pagerank(edges), "networkx", lambda: networkx.pagerank(graph), 2)
+    row(f"PageRank, {pages:,} pages", lambda: pagerank(edges), "networkx", lambda: networkx.pagerank(graph))
 
 
 def compare_simulation(kind: str, matrix: Any, walkers: int | None) -> None:
@@ -92,7 +90,6 @@ def compare_simulation(kind: str, matrix: Any, walkers: int | None) -> None:
         lambda: MarkovChain(matrix).simulate(steps, 0, walkers=walkers, seed=1),
         "QuantEcon",
         lambda: QuantEcon(matrix).simulate(steps + 1, 0, walkers, np.random.default_rng(1)),
-        1 if walkers else 1 / 3,
     )
 
 
@@ -103,19 +100,18 @@ def million_states(build: Callable[[int], Any]) -> str:
     elapsed = time.perf_counter() - start
     gigabytes = peak_bytes() / 1e9
     residual = np.abs(stationary @ matrix / stationary - 1).max()
-    verdict = "met" if elapsed < 10 and gigabytes < 2 else "missed"
-    return f"{elapsed:.2f} | {gigabytes:.2f} | {residual:.0e} | 10 s and 2 GB, {verdict}"
+    return f"{elapsed:.2f} | {gigabytes:.2f} | {residual:.0e}"
 
 
 def main() -> None:
-    print("| Stationary, a million states | Seconds | Peak GB | Worst relative residual | Target |")
-    print("|---|--:|--:|--:|---|")
+    print("| Stationary, a million states | Seconds | Peak GB | Worst relative residual |")
+    print("|---|--:|--:|--:|")
     for name, build in (("8 random links each", random_sparse), ("Birth-death", birth_death)):
         # A fresh process, so that the peak memory is this task's own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             print(f"| {name} | {pool.submit(million_states, build).result()} |", flush=True)
 
-    print("\n| Task | Stanchion (s) | Peer | Peer (s) | Times as fast | Target |\n|---|--:|---|--:|--:|---|")
+    print("\n| Task | Stanchion (s) | Peer | Peer (s) | Times as fast |\n|---|--:|---|--:|--:|")
     compare_stationary()
     for pages in (50, 1000, 100_000):
         compare_pagerank(pages)

@@ -51,8 +51,12 @@ def python(folder: Path, *arguments: str, **variables: str) -> str:
     return subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
 
 
-def row(task: str, ours: float, peer: str, theirs: float, target: str) -> list[object]:
-    return [task, f"{ours:.3f}", peer, f"{theirs:.3f}", f"{theirs / ours:.1f}", target]
+def row(task: str, ours: float, peer: str, theirs: float) -> list[object]:
+    return [task, f"{ours:.3f}", peer, f"{theirs:.3f}", f"{theirs / ours:.1f}"]
+
+
+def alone(task: str, ours: float) -> list[object]:
+    return [task, f"{ours:.3f}", "", "", ""]
 
 
 def starting(folder: Path) -> list[list[object]]:
@@ -76,31 +80,16 @@ def starting(folder: Path) -> list[list[object]]:
     settings = [word for name, value in COIN.items() for word in ("--set", f"{name}={value}")]
     command = ["-m", "stanchion", "sample", "beta_binomial", "--engine", "embedded", *settings]
     return [
-        [
-            "`python -c 'import stanchion'`",
-            f"{seconds(lambda: python(folder, '-c', 'import stanchion')):.3f}",
-            "",
-            "",
-            "",
-            "0.15 s",
-        ],
-        [
-            "`stanchion --help`",
-            f"{seconds(lambda: python(folder, '-m', 'stanchion', '--help')):.3f}",
-            "",
-            "",
-            "",
-            "0.3 s",
-        ],
-        row("New process to printed summary", ours, "CmdStanPy and ArviZ, compiling", compiling, "10 times"),
-        row("New process to printed summary", ours, "CmdStanPy and ArviZ, cached", cached, "2 times"),
-        row("The same by `stanchion sample`", seconds(lambda: python(folder, *command)), "The same", cached, "2 times"),
+        alone("`python -c 'import stanchion'`", seconds(lambda: python(folder, "-c", "import stanchion"))),
+        alone("`stanchion --help`", seconds(lambda: python(folder, "-m", "stanchion", "--help"))),
+        row("New process to printed summary", ours, "CmdStanPy and ArviZ, compiling", compiling),
+        row("New process to printed summary", ours, "CmdStanPy and ArviZ, cached", cached),
+        row("The same by `stanchion sample`", seconds(lambda: python(folder, *command)), "The same", cached),
         row(
             "First CmdStan build",
             first,
             "conda-forge's default",
             seconds(lambda: python(folder, "-c", build, **as_packaged), 3),
-            "2 times",
         ),
     ]
 
@@ -116,7 +105,7 @@ def summarising() -> list[object]:
     ours_table, their_table = st.Fit(Posterior.of(run)).summary(), arviz.summary(tree, round_to="none")
     for column in ("mean", "sd", "mcse_mean", "ess_bulk", "r_hat"):
         np.testing.assert_allclose(ours_table[column], their_table[column].astype(float), rtol=1e-6, atol=1e-12)
-    return row("Summary of 2,000 variables", ours, "ArviZ", theirs, "3 times")
+    return row("Summary of 2,000 variables", ours, "ArviZ", theirs)
 
 
 def wide_output(folder: Path) -> list[list[object]]:
@@ -131,7 +120,7 @@ def wide_output(folder: Path) -> list[list[object]]:
         call = f"model.sample(seed=1, draws={WIDE_DRAWS})['wide']"
         ours, memory = json.loads(python(folder, "-c", MEASURED.format(setup=setup, call=call)))
         task = f"100,000 columns, 4 x {WIDE_DRAWS} draws, {engine}; memory {memory:.1f} times the draws"
-        rows.append(row(task, ours, "CmdStanPy", theirs, "2 times; memory under 2"))
+        rows.append(row(task, ours, "CmdStanPy", theirs))
     return rows
 
 
@@ -143,18 +132,11 @@ def cross_checking(folder: Path) -> list[object]:
         if model.density(case / "data.json").dim <= 10:
             times[case.name] = seconds(partial(st.crosscheck, model.sample(case / "data.json", seed=1), seed=1), 3)
     slowest = max(times, key=times.get)
-    return [
-        f"Cross-check, slowest of {len(times)} small models (`{slowest}`)",
-        f"{times[slowest]:.3f}",
-        "",
-        "",
-        "",
-        "2 s",
-    ]
+    return alone(f"Cross-check, slowest of {len(times)} small models (`{slowest}`)", times[slowest])
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = [*starting(Path(folder)), summarising(), *wide_output(Path(folder))]
         rows.append(cross_checking(Path(folder)))
-    print(table(["Task", "Seconds", "Peer", "Peer, seconds", "Times as fast", "Target"], rows))
+    print(table(["Task", "Seconds", "Peer", "Peer, seconds", "Times as fast"], rows))

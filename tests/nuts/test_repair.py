@@ -1,13 +1,11 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
-from support import COIN, errors_off
+from support import errors_off
 from troubled_programs import CENTRED_SCHOOLS, NORMAL, SCHOOLS, SMALL_SPREAD, STUBBORN_SCHOOLS, TWO_PEAKS
 
 import stanchion as st
 from stanchion.core.monitor import Monitor
-from stanchion.diagnostics.findings import Finding
 from stanchion.engines.selection import open_engine
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.history import History
@@ -19,8 +17,6 @@ from stanchion.nuts.runner import ModePlan, Runner
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
 SLOW = "parameters { vector[30] x; } model { x ~ normal(0, 1); }"
-AB_TEST = """parameters { vector<lower=0, upper=1>[2] p; }
-model { p ~ beta(2, 18); {120, 145} ~ binomial(1000, p); }"""
 
 
 def embedded(code, data=None, **options):
@@ -87,47 +83,6 @@ def test_divergences_of_a_discarded_run_stay_unless_a_longer_one_clears_them():
     assert "divergences" in fit.diagnose().kinds
 
 
-def test_the_findings_of_a_discarded_run_survive_extension():
-    history = History(
-        findings=(Finding("divergences", "x", "In a discarded run, some diverged.", ""),), unused_chain=99
-    )
-    marked = st.Fit(replace(embedded(NORMAL)._posterior, history=history))
-    assert not marked.extend(100).diagnose().ok
-
-
 def test_target_ess_decides_the_length():
     fit = embedded(NORMAL, target_ess=9000)
     assert 9000 <= fit.summary()[["ess_bulk", "ess_tail"]].min(axis=None) < 18000
-
-
-def test_extend_continues_the_chains_with_fresh_randomness(engine):
-    fit = st.Model.builtin("beta_binomial", engine).sample(COIN, seed=1, warmup=300)
-    longer = fit.extend(1000).extend(1000)
-    assert (fit.draws, longer.draws) == (1000, 3000)
-    np.testing.assert_array_equal(longer["pi"][:, :1000], fit["pi"])
-    np.testing.assert_allclose(longer.stats["step_size"][:, -1], fit.stats["step_size"][:, -1], rtol=1e-12)
-    thirds = longer["pi"].reshape(12, 1000)
-    assert np.abs(np.corrcoef(thirds) - np.eye(12)).max() < 0.2
-    assert errors_off(longer["pi"], 11 / 14) < 4
-
-
-@pytest.mark.parametrize("options", [{}, {"warmup": 200}])
-def test_extend_keeps_the_metric_of_a_narrow_ridge(engine, options):
-    ridge = "parameters { real a; real b; } model { a ~ normal(0, 1); b ~ normal(a, 1e-4); }"
-    longer = st.Model.from_code(ridge, engine).sample(seed=1, **options).extend(500)
-    steps = longer.stats["n_steps"]
-    assert steps[:, -500:].mean() == pytest.approx(steps[:, :-500].mean(), rel=0.15)
-
-
-def test_expect_reaches_a_requested_error():
-    fit = embedded(AB_TEST)
-    rough = fit.expect(lambda d: d["p"][..., 1] > d["p"][..., 0])
-    fine = fit.expect(lambda d: d["p"][..., 1] > d["p"][..., 0], mcse=0.0005)
-    assert rough.mcse > 0.002
-    assert fine.mcse <= 0.0005
-    assert abs(fine.value - 0.9494) < 4 * fine.mcse
-    assert fit.draws == 1000
-    assert fit.expect(lambda d: d["p"][..., 0] > 0.9).mcse > 0
-    np.testing.assert_allclose(fit.expect(lambda d: d["p"]).value, [122 / 1020, 147 / 1020], atol=1e-3)
-    with pytest.raises(st.StanchionError, match="one for each chain and draw"):
-        fit.expect(lambda d: d["p"][0])

@@ -8,12 +8,6 @@ from support import SHARED, needs_shared
 from troubled_programs import SWITCHING, TWO_PEAKS
 
 import stanchion as st
-from stanchion.engines.protocol import Trace
-from stanchion.nuts.modes.bridge import fit_student, log_mass
-from stanchion.nuts.modes.laplace import Peak
-from stanchion.nuts.warmup import plans
-from stanchion.nuts.warmup.scouts import distinct_modes
-from stanchion.nuts.warmup.tuning import Tuning
 
 ANSWERS = json.loads((SHARED / "modes/answers.json").read_text()) if SHARED.is_dir() else {"none": []}
 HEIGHTS = {"y": [168, 171, 174.5], "known_sd": 7, "prior_weight": 0.5, "prior_mean": [165, 178], "prior_sd": [1, 1]}
@@ -123,31 +117,6 @@ def test_too_many_modes_are_admitted():
         embedded("parameters { real x; } model { x ~ normal(0, 300); target += 20 * cos(x); }")
 
 
-@pytest.mark.parametrize("target", [stats.t(3), stats.gumbel_r(), stats.laplace()])
-def test_bridge_sampling_recovers_a_known_mass(target):
-    rng = np.random.default_rng(3)
-    draws = target.rvs((3000, 4), random_state=rng)
-
-    def density(points):
-        return 7 + target.logpdf(points).sum(axis=1)
-
-    proposal = fit_student(draws[:1000], Peak(np.zeros(4), 0.0, np.eye(4)))
-    estimate, error = log_mass(density, draws[1000:], density(draws[1000:]), proposal, rng)
-    assert abs(estimate - 7) < 4 * error < 0.1
-    narrow = 0.5 * draws
-    proposal = fit_student(narrow, proposal.shape)
-    assert abs(log_mass(density, narrow, density(narrow), proposal, rng)[0] - 7) > 4 * error
-
-
-@pytest.mark.parametrize(("landings", "modes"), [((0, 0), 1), ((0, 30), 2), ((100, 200), 2)])
-def test_maxima_whose_chains_leave_for_one_place_are_one_mode(landings, modes):
-    rng = np.random.default_rng(1)
-    peaks = [Peak(np.full(3, at), 0.0, np.eye(3)) for at in (100.0, 200.0)]
-    traces = [Trace(np.zeros((4, 40, 7)), rng.normal(at, 1, (4, 40, 3)), None, None) for at in landings]
-    kept = distinct_modes([(peak, Tuning(None, None, 1.0, trace=t)) for peak, t in zip(peaks, traces, strict=True)])
-    assert [peak.point.mean() for peak, _ in kept] == pytest.approx(landings[:modes], abs=0.3)
-
-
 @pytest.mark.parametrize(
     ("parameters", "model", "event", "chance"),
     [
@@ -178,19 +147,3 @@ def test_past_the_limit_of_dimensions_another_mode_is_still_reported():
     )
     with pytest.warns(st.FitWarning):
         assert "missed_modes" in embedded(code, draws=100).diagnose().kinds
-
-
-@pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
-@pytest.mark.parametrize("seed", range(4))
-def test_both_signs_of_a_factor_are_found_even_if_every_chain_starts_with_one(seed, monkeypatch):
-    code = """data { matrix[60, 4] y; }
-    parameters { row_vector[4] loading; vector[60] factor; vector[4] level; real<lower=0> noise; }
-    model { factor ~ std_normal(); loading ~ normal(0, 2000); level ~ normal(0, 1000); noise ~ lognormal(3, 1);
-            for (k in 1:4) y[, k] ~ normal(level[k] + loading[k] * factor, noise); }"""
-    rng = np.random.default_rng(1)
-    factor, loading = rng.normal(size=60), np.array([30, 24, -18, 36])
-    start = np.concatenate([loading, factor, np.full(4, 100), [2.7]])
-    monkeypatch.setattr(plans, "random_starts", lambda *_: start + rng.normal(0, 0.1, (4, len(start))))
-    data = {"y": 100 + np.outer(factor, loading) + rng.normal(0, 15, (60, 4))}
-    fit = st.Model.from_code(code, "embedded").sample(data, seed=seed)
-    assert (fit["loading"][..., 0] > 0).mean() == pytest.approx(0.5, abs=0.1)

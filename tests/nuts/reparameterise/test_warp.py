@@ -5,6 +5,7 @@ import pytest
 
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
+from stanchion.data.problem import Problem
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.protocol import Plan
 from stanchion.language.program import read_program
@@ -42,11 +43,11 @@ ANCHORS = ("level", "scale")
 
 def opened(code):
     program = read_program(Source.from_text(code, "program", []))
-    return Warping(EmbeddedEngine(program, bind(program, {}), 1, Monitor()))
+    return Warping(EmbeddedEngine(Problem(program, bind(program, {}), 1, "embedded"), Monitor()))
 
 
 def parameters_of(warping):
-    program = warping.engine.program
+    program = warping.problem.program
     return elementwise_parameters(program, program.constants({}), warping.density().dim)
 
 
@@ -71,8 +72,8 @@ def test_any_warp_of_any_kind_of_effect_keeps_the_density_and_the_draws(seed):
     np.testing.assert_allclose(warped - warp.log_jacobian(points), density.log_density(points), rtol=1e-10)
     assert not np.allclose(warped, density.log_density(points), rtol=1e-6)
 
-    plan = Plan(2, 0, 3, starts=points[:2], step_size=np.full(2, 0.02), adapt=False, warp=warp, max_depth=3)
-    run = warping.sample(replace(plan, keep_unconstrained=True))
+    plan = Plan(2, 0, 3, starts=points[:2], step_size=np.full(2, 0.02), adapt=False, max_depth=3)
+    run = warping.sample(replace(plan, keep_unconstrained=True), warp)
     drawn = np.concatenate(run.unconstrained)
     assert list(run.draws) == list(run.parameters) == list(density.constrain(drawn))
     for name, values in density.constrain(drawn).items():

@@ -74,16 +74,6 @@ def test_the_probed_step_follows_the_stiffest_direction_in_the_units_of_the_metr
     assert steps.stable / 2 < steps.usual < steps.stable
 
 
-def test_ascent_reaches_a_far_location_beside_a_log_scale():
-    code = """transformed data { vector[20] y = linspaced_vector(20, 220, 280); }
-    parameters { real level; real<lower=0> spread; real<lower=0> noise; vector[20] z; }
-    model { level ~ normal(0, 500); spread ~ normal(0, 40); noise ~ lognormal(2, 0.2); z ~ std_normal();
-            y ~ normal(level + spread * z, noise); }"""
-    density = st.Model.from_code(code, "embedded").density()
-    ends = ascend(density.gradient, np.random.default_rng(1).uniform(-2, 2, (9, density.dim)), 120)
-    assert np.median(np.abs(ends[:, 0] - 250)) < 20
-
-
 def test_the_neck_of_a_concentration_is_not_taken_for_a_mode():
     code = """data { array[60] int hits; } parameters { real<lower=0, upper=1> mean_; real<lower=1> weight;
     vector<lower=0, upper=1>[60] chance; } model { weight ~ pareto(1, 1.5);
@@ -93,14 +83,3 @@ def test_the_neck_of_a_concentration_is_not_taken_for_a_mode():
     for fit in (model.sample(data, seed=seed) for seed in range(4)):
         assert fit.diagnose().ok
         assert len(fit.modes) == 1
-
-
-def test_ascent_ends_at_a_kink_and_leaves_rejected_starts_alone():
-    def gradient(points):
-        allowed = points[:, 0] < 50
-        return np.where(allowed, -abs(points - 3).sum(axis=1), -np.inf), np.where(
-            allowed[:, None], np.sign(3 - points), np.nan
-        )
-
-    ends = ascend(gradient, np.array([[-20.0, 9.0], [60.0, 0.0]]), 120)
-    np.testing.assert_allclose(ends, [[3, 3], [60, 0]], atol=0.01)

@@ -77,7 +77,7 @@ def trim_builds(limit: int = BUILDS_LIMIT_BYTES) -> None:
 def clear_cache(toolchain: bool = False) -> int:
     """Delete compiled programs, and on request the installed CmdStan. Return the bytes freed."""
     freed = 0
-    for folder in [builds_folder(), *([toolchain_folder()] if toolchain else [])]:
+    for folder in [builds_folder(), toolchain_folder()] if toolchain else [builds_folder()]:
         with contextlib.suppress(FileNotFoundError):  # A build may be under way.
             freed += sum(file.lstat().st_size for file in folder.rglob("*"))
         shutil.rmtree(folder, ignore_errors=True)

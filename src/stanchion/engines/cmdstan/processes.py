@@ -95,4 +95,7 @@ def _start(command: Sequence[str], popen: Mapping[str, Any]) -> subprocess.Popen
 def _kill(process: subprocess.Popen[str]) -> None:
     if process.returncode is None:  # Once it has been waited for, its number may be another's.
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
+            if os.name == "posix":
+                os.killpg(process.pid, signal.SIGKILL)
+            else:
+                process.kill()

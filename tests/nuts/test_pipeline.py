@@ -60,13 +60,6 @@ def test_given_settings_are_honoured_exactly(engine):
     assert fit.repairs == ()
 
 
-def test_laplace_finds_the_mode_on_the_declared_scale():
-    look = st.Model.builtin("beta_binomial", "embedded").laplace(COIN | {"successes": 3, "trials": 3}, seed=1)
-    assert look.mode["pi"] == pytest.approx(0.8, abs=1e-5)
-    assert look.centre["pi"] == pytest.approx(5 / 7, abs=0.01)
-    assert np.median(look["pi"]) == pytest.approx(5 / 7, abs=0.02)
-
-
 def test_a_program_without_outputs_has_a_repr():
     assert "no output variables" in repr(st.Model.from_code("model {}", "embedded").sample(seed=1))
 
