@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import subprocess
 import warnings
 from contextlib import closing
@@ -16,10 +17,12 @@ from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.cmdstan.engine import CmdStanEngine
 from stanchion.engines.cmdstan.toolchain import require_toolchain
-from stanchion.language import hierarchy, loops, messages, rewriting, roles, summaries
+from stanchion.language import hierarchy, loops, messages, rewriting, roles, summaries, tree
+from stanchion.language.parser import parse
+from stanchion.language.printer import printed
 from stanchion.language.program import read_program
 from stanchion.language.source import Source
-from stanchion.language.syntax import TOKEN
+from stanchion.language.tokens import tokenise
 
 INFO_BLOCKS = {
     "inputs": "data", "parameters": "parameters",
@@ -27,11 +30,72 @@ INFO_BLOCKS = {
 }  # fmt: skip
 
 
+def read(text):
+    return read_program(Source.from_text(text, "model.stan", ()))
+
+
+def parsed(text):
+    return parse(Source.from_text(text, "model.stan", ()))
+
+
+def reprinted(text):
+    """The printed form of a program, which must parse to an equal tree."""
+    original = parsed(text)
+    assert parsed(printed(original)) == original
+    return printed(original)
+
+
 def stanc(path, *options):
     binary = require_toolchain().cmdstan / "bin" / "stanc"
     result = subprocess.run([binary, f"--include-paths={path.parent}", *options, path], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def stancs_tree(text, folder):
+    """stanc's own syntax tree as nested lists, without parentheses. It is written out before types are checked."""
+    (folder / "tree.stan").write_text(text)
+    command = [require_toolchain().cmdstan / "bin" / "stanc", "--debug-ast", "--auto-format", folder / "tree.stan"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if not result.stdout:
+        raise ValueError(result.stderr)
+    opened = [[]]
+    for atom in re.findall(r'"(?:\\.|[^"\\])*"|[()]|[^\s()]+', result.stdout, re.DOTALL):
+        if atom == "(":
+            opened.append([])
+        elif atom != ")":
+            opened[-1].append(atom)
+        else:
+            match closed := opened.pop():
+                case [["expr", ["Paren", inner]], _]:
+                    closed = inner
+            if len(opened) == 1:
+                return closed
+            opened[-1].append(closed)
+
+
+def with_all_parentheses(root):
+    """The same tree, written so that its meaning owes nothing to precedence."""
+    operations = tree.Unary | tree.Binary | tree.Transpose | tree.Conditional
+    return tree.rewritten(root, lambda node: tree.Parenthesised(node) if isinstance(node, operations) else node)
+
+
+def compare_tree_with_stanc(text, folder):
+    """stanc must find in the text what it finds in our tree, once each operation of that is in parentheses."""
+    assert stancs_tree(printed(with_all_parentheses(parsed(text))), folder) == stancs_tree(text, folder)
+
+
+def compare_printed_density(case):
+    """Return whether the embedded engine runs the case, and so whether the densities could be compared."""
+    text = Source.from_file(case / "model.stan").text
+    try:
+        original = st.Model.from_code(text, "embedded").density(case / "data.json")
+    except st.UnsupportedError:
+        return False
+    again = st.Model.from_code(reprinted(text), "embedded").density(case / "data.json")
+    points = np.random.default_rng(1).normal(0, 0.5, (3, original.dim))
+    np.testing.assert_equal(again.gradient(points), original.gradient(points))
+    return True
 
 
 def _as_info(declared):
@@ -57,24 +121,26 @@ def compare_reader_with_stanc(seed, folder):
 
 
 def damaged(text, rng):
-    pieces = [match[0] for match in TOKEN.finditer(text)]
+    pieces = [token.text for token in tokenise(text)[:-1]]
     for _ in range(rng.randint(1, 6)):
         position = rng.randrange(len(pieces))
         choices = [[], [rng.choice(pieces)], [pieces[position]] * 2, [rng.choice([*"(){}[]<>,;~|=", "for ()", "else"])]]
         pieces[position : position + rng.choice([1, 1, 5])] = rng.choice(choices)
         pieces = pieces or [";"]
-    return " ".join(piece + "\n" * piece.startswith("//") for piece in pieces)
+    return " ".join(pieces)
 
 
 def fuzz_reader(seed, texts):
-    """Reading takes any text. All that follows takes what Stan accepts; return whether it does."""
+    """Parsing raises only our errors. It and all that follows take what Stan accepts; return whether it does."""
     rng = random.Random(seed)
     text = damaged(rng.choice(texts), rng)
+    with contextlib.suppress(st.StanchionError):
+        reprinted(text)
     try:
-        read_program(Source.from_text(text, "fuzzed", ()))
         program = st.Model.from_code(text, "embedded")._program
     except st.StanchionError:
         return False
+    reprinted(text)
     known = {name: np.array(3) for name in program.names("data") if not program.types[name].sizes}
     for analyse in (messages.missing_bounds, hierarchy.centred_hierarchies, roles.roles_of):
         analyse(program)

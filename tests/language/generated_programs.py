@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stanchion.language import tree
+
 SIZES = {"N": 2, "K": 3}
 SIZE_TEXTS = {
     "N": 2, "K": 3, "2": 2, "N + 1": 3, "N * K - 4": 2, "K %/% 2 + 1": 2, "(N > 1 ? K : 1)": 3, "max(N, K)": 3,
@@ -120,3 +122,37 @@ def runnable_program(seed, count):
             f"{loops}{{ k{element[1:]} = {code}; sum{number} += ({code}) * t{element[1:]}; }}",
         ]
     return "\n".join(f"{block} {{\n{chr(10).join(lines)}\n}}" for block, lines in blocks.items()), data, parameters
+
+
+def random_expression(rng, depth):
+    """A tree of any form, without parentheses and with no regard to types."""
+    if depth == 0:
+        numbers = map(tree.Number, ["1", "2.", ".5", "1_000", "1e-3", "2.5i"])
+        return rng.choice([*map(tree.Name, "abT"), *numbers, tree.GetTarget(), tree.Call("pi", ())])
+
+    def one():
+        return random_expression(rng, rng.randrange(depth))
+
+    def several(fewest=1):
+        return tuple(one() for _ in range(rng.randint(fewest, 3)))
+
+    def index():
+        return rng.choice([one(), tree.OmittedIndex(), tree.Slice(*(rng.choice([one(), None]) for _ in "12"))])
+
+    forms = {
+        lambda: tree.Binary(rng.choice(list(tree.PRECEDENCE)), one(), one()): 14,
+        lambda: tree.Unary(rng.choice("-+!"), one()): 3,
+        lambda: tree.Transpose(one()): 2,
+        lambda: tree.Conditional(one(), one(), one()): 2,
+        lambda: tree.Indexed(one(), tuple(index() for _ in range(rng.randint(1, 3)))): 2,
+        lambda: tree.Projection(one(), rng.randint(1, 12)): 1,
+        lambda: tree.Call("f", several()): 1,
+        lambda: tree.Call("f_lpdf", several(), has_bar=True): 1,
+        lambda: rng.choice([tree.ArrayLiteral, tree.TupleLiteral])(several()): 1,
+        lambda: tree.RowVectorLiteral(several(0)): 1,
+    }
+    return rng.choices(list(forms), forms.values())[0]()
+
+
+def program_of(expressions):
+    return f"model {{ {' '.join(f'target += {text};' for text in expressions)} }}"

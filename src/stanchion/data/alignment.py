@@ -11,13 +11,14 @@ from stanchion.data.factors import Factor, factor_along, factor_counted_by, fact
 from stanchion.data.supplied import Supplied, is_pandas
 from stanchion.data.values import checked
 from stanchion.language.indexing import counted_size
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
-from stanchion.language.syntax import Type, spelled
+from stanchion.language.tree import Bound, Name, Number, Type
 
-CODES = Type("int", (("rows",),), 1, {"lower": ("1",)})
+CODES = Type("int", (Name("rows"),), (Bound("lower", Number("1")),))
 
 
-class Carried(NamedTuple):
+class AxisLabels(NamedTuple):
     """The keys of a dict, or one index of a Series or DataFrame, which may only number its rows."""
 
     labels: Any
@@ -30,16 +31,16 @@ class Carried(NamedTuple):
         return [str(plain_label(label)) for label in list(self.labels)]
 
 
-def carried_labels(value: Any) -> list[Carried | None]:
+def carried_labels(value: Any) -> list[AxisLabels | None]:
     """The labels that a value carries along each of its first axes."""
     if isinstance(value, Mapping):
-        return [Carried(list(value), all(isinstance(key, str) for key in value) and bool(value), is_keys=True)]
+        return [AxisLabels(list(value), all(isinstance(key, str) for key in value) and bool(value), is_keys=True)]
     if not (is_pandas(value, "Series") or is_pandas(value, "DataFrame")):
         return []
     return [
         None
         if is_pandas(index, "RangeIndex") and (index.start, index.step, index.name) == (0, 1, None)
-        else Carried(index, index.inferred_type in ("string", "categorical"), index.name)
+        else AxisLabels(index, index.inferred_type in ("string", "categorical"), index.name)
         for index in value.axes
     ]
 
@@ -48,7 +49,7 @@ def align(
     program: Program,
     supplied: Supplied,
     factors: dict[str, Factor],
-    carried: Mapping[str, Sequence[Carried | None]],
+    carried: Mapping[str, Sequence[AxisLabels | None]],
     for_fit: bool,
 ) -> None:
     """Order each value by the labels of its sizes. A size without any adopts the first labels of text it meets.
@@ -58,8 +59,8 @@ def align(
     stated = [factor for factor in factors.values() if for_fit and not factor.coded]
     earlier = list(factors.values())
     for name in (name for name in program.variables if name in carried):
-        sizes = program.variables[name].type.sizes[: supplied.values[name].ndim]
-        for axis, size in enumerate(map(spelled, sizes)):
+        sizes = program.types[name].sizes[: supplied.values[name].ndim]
+        for axis, size in enumerate(map(printed, sizes)):
             own = carried[name][axis] if axis < len(carried[name]) else None
             factor = factor_along(program, factors, name, axis) or _twin(program, factors, name, size, own)
             renames = own and factor in stated and factor and set(own.texts).isdisjoint(factor.texts)
@@ -76,10 +77,13 @@ def align(
                 )
 
 
-def _twin(program: Program, factors: Mapping[str, Factor], name: str, size: str, own: Carried | None) -> Factor | None:
+def _twin(
+    program: Program, factors: Mapping[str, Factor], name: str, size: str, own: AxisLabels | None
+) -> Factor | None:
     """Axes of the same literal size belong together if they have the same labels, as those of X and X_new do."""
-    texts = set(own.texts) if own and own.is_text and size.isdigit() else set()
-    for key, factor in factors.items() if texts else ():
+    if not (own and own.is_text and size.isdigit() and (texts := set(own.texts))):
+        return None
+    for key, factor in factors.items():
         shared = texts.intersection(factor.texts)
         if size_of(key) == size and (shared == texts or (shared and name not in program.fitted)):
             return factor
@@ -87,7 +91,7 @@ def _twin(program: Program, factors: Mapping[str, Factor], name: str, size: str,
 
 
 def _order(
-    program: Program, name: str, size: str, own: Carried, factor: Factor | None, allow_spare: bool
+    program: Program, name: str, size: str, own: AxisLabels, factor: Factor | None, allow_spare: bool
 ) -> list[int] | None:
     """Where each of the factor's labels lies among a value's own, or None if those say nothing about its order."""
     by_code = program.is_in(str(own.name), DATA) and counted_size(program, str(own.name)) == size
@@ -116,7 +120,7 @@ def collapse_groups(
 ) -> list[str]:
     """Reduce each column that is declared with one value for each group, and so repeats it, to those values."""
     columns = {name: supplied.values[name] for name in program.names(DATA) if name in supplied.columns}
-    rows = {name: spelled(sizes[0]) for name in columns if (sizes := program.variables[name].type.sizes)}
+    rows = {name: printed(sizes[0]) for name in columns if (sizes := program.types[name].sizes)}
     counters = {
         counted_size(program, name): name for name in reversed(rows) if counted_size(program, name) != rows[name]
     }

@@ -10,7 +10,7 @@ import numpy as np
 
 from stanchion.core.errors import InputError, LimitError, suggestion
 from stanchion.core.limits import DATA_VALUES
-from stanchion.data.alignment import Carried, align, carried_labels, collapse_groups
+from stanchion.data.alignment import AxisLabels, align, carried_labels, collapse_groups
 from stanchion.data.factors import Factor, encode, stated_factors
 from stanchion.data.labels import Labels, checked_dims, name_dimensions
 from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
@@ -74,7 +74,7 @@ def convert(
 ) -> None:
     """Turn what was supplied into numbers in the order of their labels. `fitted` is the data of an earlier fit."""
     values, total = supplied.values, 0
-    types = {name: declared for name in values if (declared := program.variables[name].type).kind != "tuple"}
+    types = {name: declared for name in values if (declared := program.types[name]).kind != "tuple"}
     carried = _take_labels(program, values)
     encode(program, supplied, factors, for_fit=fitted is None)
     for name, declared in types.items():
@@ -88,7 +88,7 @@ def convert(
     align(program, supplied, factors, carried, for_fit=fitted is None)
 
 
-def _take_labels(program: Program, values: dict[str, Any]) -> dict[str, list[Carried | None]]:
+def _take_labels(program: Program, values: dict[str, Any]) -> dict[str, list[AxisLabels | None]]:
     """The labels that each array carries. A dict is left as the list of its values."""
     arrays = [name for name in values if program.types[name].sizes and program.types[name].kind != "tuple"]
     carried = {name: carried_labels(values[name]) for name in arrays}
@@ -117,5 +117,5 @@ def require_all(program: Program, supplied: Supplied) -> None:
 def checked_values(program: Program, supplied: Supplied, allow_nan: bool) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name in program.names(DATA):
-        values[name] = checked(name, supplied.values[name], program.variables[name].type, values, allow_nan)
+        values[name] = checked(name, supplied.values[name], program.types[name], values, allow_nan)
     return values

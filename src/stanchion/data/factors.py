@@ -12,8 +12,8 @@ from stanchion.core.errors import InputError, listing, suggestion
 from stanchion.data.supplied import Supplied, is_pandas
 from stanchion.data.values import as_array, is_missing
 from stanchion.language.indexing import counted_size, indexed_axes, needs_order
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
-from stanchion.language.syntax import spelled
 
 
 @dataclass
@@ -47,13 +47,13 @@ def size_of(key: str) -> str:
     return key.partition("#")[0]
 
 
-def factor_key(size: str, owner: str) -> str:
-    return f"{size}#{owner}" if size.isdigit() else size
+def factor_key(size: str, variable: str) -> str:
+    return f"{size}#{variable}" if size.isdigit() else size
 
 
 def factor_along(program: Program, factors: Mapping[str, Factor], name: str, axis: int) -> Factor | None:
     """The labels of one axis of a variable: those of its size or, if that is a number, of what indexes it."""
-    size = spelled(program.variables[name].type.sizes[axis])
+    size = printed(program.types[name].sizes[axis])
     if size.isdigit():
         for factor in (factor for key, factor in factors.items() if size_of(key) == size):
             if any((name, axis) in indexed_axes(program, user) for user in _users(program, factor)):
@@ -79,13 +79,14 @@ def _users(program: Program, factor: Factor) -> list[str]:
 def stated_factors(program: Program, coords: Mapping[str, Any], dims: Mapping[str, Sequence[str]]) -> dict[str, Factor]:
     """The labels that `coords` give a size: by its name, by a variable that counts up to it, or through `dims`."""
     factors: dict[str, Factor] = {}
-    sizes = {spelled(size) for variable in program.variables.values() for size in variable.type.sizes} if coords else ()
+    sizes = {printed(size) for variable in program.variables.values() for size in variable.type.sizes} if coords else ()
     for dim, given in coords.items():
         factor = Factor(dim, plain_labels(dim, given))
         if dim in sizes and dim.isidentifier():
             key = dim
         elif program.is_in(dim, DATA) and (size := counted_size(program, dim)):
-            key, factor.coded = factor_key(size, dim), [dim] * factor.is_numeric
+            key = factor_key(size, dim)
+            factor.coded = [dim] if factor.is_numeric else []
         else:
             continue
         if factors.setdefault(key, factor).labels != factor.labels:
@@ -93,7 +94,7 @@ def stated_factors(program: Program, coords: Mapping[str, Any], dims: Mapping[st
                 f"coords gives {factors[key].dim} and {dim} different labels, but both have the size {key}."
             )
     for name, names in dims.items():
-        for dim, size in zip(names, map(spelled, program.variables[name].type.sizes), strict=True):
+        for dim, size in zip(names, map(printed, program.types[name].sizes), strict=True):
             if dim in coords and not size.isdigit():
                 factors.setdefault(size, Factor(dim, plain_labels(dim, coords[dim])))
     return factors
@@ -188,7 +189,7 @@ def _ordered_labels(program: Program, columns: Mapping[str, Any]) -> tuple[list[
     others = [label for label in seen if label not in labels]
     _refuse_lookalikes(first, others)
     ordered = sorted(others, key=int if all(label.isdecimal() for label in others) else str)
-    for name in (name for name in columns if others and needs_order(program, name)):
+    if others and (name := next((name for name in columns if needs_order(program, name)), None)):
         raise InputError(
             f"{name} holds text ({listing(map(repr, ordered), 4)}), but the program uses it as a number, so the order "
             f"matters. List the labels from 1 upwards in coords={{{name!r}: [...]}}, or make it a Categorical."

@@ -33,13 +33,13 @@ def _checked_set(program: Program, data: Data, given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError("inits must map parameter names to values, such as {'mu': 0.0}.")
     parameters = program.names(PARAMETERS)
-    for name in (name for name in given if name not in parameters):
-        raise unknown_name("parameter", name, parameters)
+    if unknown := [name for name in given if name not in parameters]:
+        raise unknown_name("parameter", unknown[0], parameters)
     ordered = in_label_order(program, given, data.factors)
     constants = program.constants(data.values)
     values: dict[str, Any] = {}
     for name in (name for name in parameters if name in given):
-        values[name] = checked(name, ordered[name], program.variables[name].type, constants | values, allow_nan=True)
+        values[name] = checked(name, ordered[name], program.types[name], constants | values, allow_nan=True)
         if isinstance(values[name], np.ndarray) and not np.isfinite(values[name]).all():
             raise InputError(f"The initial value of {name} is missing or infinite. Leave it out to have it drawn.")
     return values

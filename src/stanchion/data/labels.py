@@ -7,8 +7,8 @@ from typing import Any
 from stanchion.core.arrays import element_names
 from stanchion.core.errors import InputError, unknown_name
 from stanchion.data.factors import Factor, factor_along, plain_labels
+from stanchion.language.printer import printed
 from stanchion.language.program import Program
-from stanchion.language.syntax import spelled
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def name_dimensions(
     named: dict[str, list[str | None]] = {}
     for name, variable in program.variables.items():
         named[name] = []
-        for axis, size in enumerate(map(spelled, variable.type.sizes)):
+        for axis, size in enumerate(map(printed, variable.type.sizes)):
             factor = factor_along(program, factors, name, axis)
             follows = factor and (factor.coded or factor.dim not in private)
             named[name].append(factor.dim if factor and follows else size if size.isidentifier() else None)
@@ -62,8 +62,9 @@ def name_dimensions(
             raise unknown_name("dimension", dim, sorted(known))
         labels[factors[dim].dim if dim in factors else dim] = plain_labels(dim, given)
     result = Labels(named, labels)
-    for name in named if labels else ():
-        _check_labels(program, constants, factors, result, name)
+    if labels:
+        for name in named:
+            _check_labels(program, constants, factors, result, name)
     return result
 
 
@@ -76,7 +77,7 @@ def checked_dims(program: Program, dims: Any) -> dict[str, list[str]]:
         if name not in program.variables:
             raise unknown_name("variable", name, program.variables)
         found[name] = [str(dim) for dim in given] if isinstance(given, list | tuple) else [str(given)]
-        if len(found[name]) != (rank := len(program.variables[name].type.sizes)):
+        if len(found[name]) != (rank := len(program.types[name].sizes)):
             raise InputError(f"dims gives {name} {len(found[name])} dimensions, but it has {rank}.")
     return found
 

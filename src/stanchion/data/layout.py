@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.language.expressions import evaluate_size
+from stanchion.language.evaluation import evaluate_size
 from stanchion.language.program import Program
-from stanchion.language.syntax import Expression, Type
+from stanchion.language.tree import Expression, Type
 
 type Place = tuple[slice | Array, tuple[int, ...]]
 
@@ -40,7 +40,7 @@ class Layout:
             prefixes = (name + ".", name + ":")
             while end < len(columns) and (columns[end].startswith(prefixes) or columns[end] == name):
                 end += 1
-            declared = program.variables[name].type
+            declared = program.types[name]
             found: dict[str, Place] = {}
             if declared.kind == "tuple" or declared.is_complex:
                 found = _part_places(columns, start, end)
@@ -50,7 +50,8 @@ class Layout:
                 if part not in found:
                     shape = tuple(max(evaluate_size(size, constants) or 0, 0) for size in sizes)
                     found[part] = slice(0, 0), shape
-                    self.absent += [part] * all(shape)
+                    if all(shape):
+                        self.absent.append(part)
                 self.places[part] = found[part]
                 if kind == "int":
                     self.integers.add(part)
@@ -130,7 +131,7 @@ def as_initial_values(program: Program, parts: Mapping[str, Array]) -> dict[str,
         members = enumerate(zip(value, declared.members, strict=True), 1)
         return {str(number): nested(member, kind, kind.array_rank) for number, (member, kind) in members}
 
-    types = {name: program.variables[name].type for name in map(owner, parts)}
+    types = {name: program.types[name] for name in map(owner, parts)}
     return {name: nested(assembled(name, parts), kind, kind.array_rank) for name, kind in types.items()}
 
 
@@ -148,4 +149,4 @@ def column_names(program: Program, draws: Mapping[str, Array]) -> list[str]:
                 yield from (f"{element}.real", f"{element}.imag") if declared.is_complex else (element,)
 
     declared = dict.fromkeys(map(owner, draws))
-    return [column for name in declared for column in names(name, name, program.variables[name].type, 1)]
+    return [column for name in declared for column in names(name, name, program.types[name], 1)]

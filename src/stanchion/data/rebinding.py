@@ -13,10 +13,12 @@ from stanchion.data.labels import Labels, name_dimensions
 from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
 from stanchion.data.supplied import Supplied, gather, is_pandas
 from stanchion.data.values import stan_json
-from stanchion.language.expressions import evaluate
-from stanchion.language.indexing import counted_size, indexed_axes
+from stanchion.language.evaluation import evaluate
+from stanchion.language.indexing import counted_size, indexed_axes, size_variables
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, PARAMETERS, Program
-from stanchion.language.syntax import SQUARE_KINDS, spelled
+from stanchion.language.queries import identifiers
+from stanchion.language.tree import SQUARE_KINDS
 
 
 class Rebound(NamedTuple):
@@ -29,7 +31,7 @@ class Rebound(NamedTuple):
 
 def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> Rebound:
     supplied = gather(program, new_data, constants)
-    _refuse_strays(program, supplied, new_data is not None)
+    _refuse_unknown_names(program, supplied, new_data is not None)
     for name in supplied.columns.intersection(program.observed):
         if is_pandas(column := supplied.values[name], "Series") and len(column) and column.isna().all():
             del supplied.values[name]  # An outcome that is yet to be seen.
@@ -47,7 +49,7 @@ def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> Reboun
 
 
 def _sizes(program: Program, name: str) -> list[str]:
-    return [spelled(size) for size in program.variables[name].type.sizes]
+    return [printed(size) for size in program.types[name].sizes]
 
 
 def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
@@ -60,7 +62,7 @@ def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
     return {size for name in names for size in [s for s in _sizes(program, name) if s not in others][:1]}
 
 
-def _refuse_strays(program: Program, supplied: Supplied, expects_values: bool) -> None:
+def _refuse_unknown_names(program: Program, supplied: Supplied, expects_values: bool) -> None:
     """A misspelt name would leave the fit's own values in place. A fit's whole data may come back, extras and all."""
     declared = program.names(DATA)
     left = [name for name in declared if name not in supplied.values]
@@ -99,7 +101,7 @@ def _settle_sizes(program: Program, old: Data, supplied: Supplied, factors: Mapp
     supplied.values = {name: old.values[name] for name in scalars if name in of_parameters} | supplied.values
     solve_sizes(program, supplied, factors)
     count_groups(program, supplied, [c for c in supplied.columns if counted_size(program, c) not in program.fitted])
-    sizes = {token for declared in program.types.values() for size in declared.sizes for token in size}
+    sizes = size_variables(program)
     settled = [name for name in scalars if name in sizes or name not in program.observed]
     supplied.values = {name: old.values[name] for name in settled} | supplied.values
 
@@ -115,7 +117,7 @@ def _carry_over(program: Program, old: Data, supplied: Supplied, rows: set[str],
         resized = any(now not in (None, was) for now, was in zip(shape, _shape(value), strict=False))
         # The fit's outcomes belong to the fit's predictors, even if the rows are the same.
         stale = not (new_rows | edited_rows if name in program.observed else new_rows).isdisjoint(_sizes(program, name))
-        bounds = {token for bound in program.types[name].bounds.values() for token in bound}
+        bounds = identifiers(*program.types[name].constraints)
         if resized or stale or (name in program.observed and not bounds.isdisjoint(edited)):
             value = _stand_in(program, name, value, supplied.values)
             unknown.append(name)
@@ -135,7 +137,7 @@ def _same(one: Any, other: Any) -> bool:
 
 def _stand_in(program: Program, name: str, old: Any, known: Mapping[str, Any]) -> Any:
     """Values that Stan will accept for data that were not given. Nothing computed from them is returned."""
-    declared, sizes = program.variables[name].type, program.shape(name, known)
+    declared, sizes = program.types[name], program.shape(name, known)
     shape = tuple(was if now is None else now for now, was in zip(sizes, _shape(old), strict=False))
     if isinstance(old, list):
         return [old[row % len(old)] for row in range(shape[0] if old else 0)]

@@ -9,10 +9,13 @@ from stanchion.data.alignment import CODES
 from stanchion.data.factors import Factor, size_of
 from stanchion.data.supplied import Supplied
 from stanchion.data.values import checked
-from stanchion.language.expressions import evaluate_size
+from stanchion.language.evaluation import evaluate_size
 from stanchion.language.indexing import counted_size
+from stanchion.language.parser import parse_expression
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
-from stanchion.language.syntax import TOKEN, Expression, spelled
+from stanchion.language.queries import identifiers
+from stanchion.language.tree import Expression, Name
 
 # Group numbers that run this far beyond their count are identifiers, such as postcodes.
 SPARSEST_NUMBERING = 100
@@ -21,10 +24,10 @@ SPARSEST_NUMBERING = 100
 def solve_sizes(program: Program, supplied: Supplied, factors: Mapping[str, Factor]) -> None:
     """Add the sizes that follow from the numbers of labels and from the shapes of the values."""
     values = supplied.values
-    equations = [(tuple(TOKEN.findall(size_of(key))), len(factor.labels)) for key, factor in factors.items()]
+    equations = [(parse_expression(size_of(key)), len(factor.labels)) for key, factor in factors.items()]
     labelled = equations.copy()
     for name in (name for name in program.names(DATA) if name in values):
-        sizes = program.variables[name].type.sizes
+        sizes = program.types[name].sizes
         equations += zip(sizes, _lengths(values[name], len(sizes)), strict=False)
     count = None
     while count != len(values):  # One size may unlock another, as K does in N * K.
@@ -33,10 +36,11 @@ def solve_sizes(program: Program, supplied: Supplied, factors: Mapping[str, Fact
             _solve(program, supplied, size, length)
     for (size, length), factor in zip(labelled, factors.values(), strict=True):
         if factor.coded and (given := evaluate_size(size, values)) not in (None, length):
-            stated = f"The program counts to {given}" if size[0].isdigit() else f"{spelled(size)} is {given}"
+            text = printed(size)
+            stated = f"The program counts to {given}" if text[0].isdigit() else f"{text} is {given}"
             raise InputError(
-                f"{stated}, but {factor.dim} has {length} label{'s' * (length != 1)}. If some do not occur in the "
-                f"data, list them all in coords={{{factor.dim!r}: [...]}}."
+                f"{stated}, but {factor.dim} has {length} {'label' if length == 1 else 'labels'}. If some do not "
+                f"occur in the data, list them all in coords={{{factor.dim!r}: [...]}}."
             )
 
 
@@ -51,7 +55,7 @@ def _lengths(value: object, rank: int) -> tuple[int, ...]:
 
 def count_groups(program: Program, supplied: Supplied, columns: Iterable[str]) -> None:
     """Take the number of groups, if still unknown, from the highest group number in a table's columns."""
-    declared = {spelled(size) for declared in program.types.values() for size in declared.sizes}
+    declared = {printed(size) for declared in program.types.values() for size in declared.sizes}
     for name in sorted(columns):
         size = counted_size(program, name)
         if size not in declared or size in supplied.values or not size.isidentifier():
@@ -65,7 +69,7 @@ def count_groups(program: Program, supplied: Supplied, columns: Iterable[str]) -
                 f"{name} has {len(numbers):,} different values, which run up to {highest:,}. If they are labels, make "
                 f"the column a Categorical or text; if not, give {size}."
             )
-        _solve(program, supplied, (size,), highest)
+        _solve(program, supplied, Name(size), highest)
 
 
 def fill_empty(program: Program, supplied: Supplied) -> None:
@@ -78,14 +82,14 @@ def fill_empty(program: Program, supplied: Supplied) -> None:
 def _solve(program: Program, supplied: Supplied, size: Expression, length: int) -> None:
     """If `size` has one unknown, such as N in N + 1, give it the only value that makes `size` equal `length`."""
     values = supplied.values
-    unknowns = {token for token in size if token in program.variables and token not in values}
+    unknowns = {name for name in identifiers(size) if name in program.variables and name not in values}
     if len(unknowns) != 1:
         return
     variable = program.variables[name := unknowns.pop()]
     misspelt = any(key.casefold() == name.casefold() for key in supplied.spare_keys)
     if variable.block != DATA or variable.type.kind != "int" or variable.type.sizes or misspelt:
         return
-    if len(size) == 1:
+    if isinstance(size, Name):
         values[name] = np.array(length)
         return
     at_one, at_two = (evaluate_size(size, values | {name: trial}) for trial in (1, 2))

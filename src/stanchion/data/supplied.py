@@ -10,7 +10,7 @@ from typing import Any
 
 from stanchion.core.errors import InputError, listing
 from stanchion.core.files import PathLike, read_text
-from stanchion.language.indexing import counted_size
+from stanchion.language.indexing import counted_size, size_variables
 from stanchion.language.program import DATA, Program
 
 OTHER_FORMATS = (
@@ -96,8 +96,8 @@ def gather(program: Program, data: Any, constants: Any) -> Supplied:
 def _keyed(program: Program, table: Any, supplied: Supplied) -> Any:
     """A table of groups that repeats a column of the data, such as `county`, says by it which row is whose."""
     for name in (name for name in supplied.values if counted_size(program, name)):
-        for position in _positions(program, name, _headers(table)):
-            return table.set_index(table.iloc[:, position].rename(name))
+        if positions := _positions(program, name, _headers(table)):
+            return table.set_index(table.iloc[:, positions[0]].rename(name))
     return table
 
 
@@ -120,7 +120,7 @@ def _take_columns(program: Program, table: Any, supplied: Supplied) -> set[str]:
     headers, names = _headers(table), set()
     taken: set[int] = set()
     for name in (name for name in program.names(DATA) if name not in supplied.values):
-        rank = len(program.variables[name].type.sizes)
+        rank = len(program.types[name].sizes)
         if positions := _positions(program, name, headers):
             value = table.iloc[:, positions[0]]
         elif rank == 2 and (positions := _numbered(program, name, headers)):
@@ -141,8 +141,7 @@ def _folded(name: str) -> str:
 
 
 def _is_size(program: Program, name: str) -> bool:
-    is_scalar = not program.variables[name].type.sizes
-    return is_scalar and any(name in size for declared in program.types.values() for size in declared.sizes)
+    return not program.types[name].sizes and name in size_variables(program)
 
 
 def _numbered(program: Program, name: str, headers: list[str]) -> list[int]:

@@ -4,6 +4,7 @@ import math
 import numbers
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
@@ -13,8 +14,9 @@ import orjson
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, listing
 from stanchion.core.limits import DATA_VALUES
-from stanchion.language.expressions import evaluate, evaluate_size
-from stanchion.language.syntax import Type, spelled
+from stanchion.language.evaluation import evaluate, evaluate_size
+from stanchion.language.printer import printed
+from stanchion.language.tree import Type
 
 LARGEST_INT = 2**31 - 1
 DEEPEST_ARRAY = 8
@@ -121,7 +123,7 @@ def _refuse(name: str, array: Array, wrong: Array, complaint: str) -> None:
 def _refuse_missing(name: str, array: Array, declared: Type) -> None:
     if (missing := np.isnan(array)).any():
         gaps = np.flatnonzero(missing.reshape(len(np.atleast_1d(array)), -1).any(axis=1)) + 1
-        where = f" in row{'s' * (len(gaps) > 1)} {listing(gaps)} (counting from 1)" if array.ndim else ""
+        where = f" in {'rows' if len(gaps) > 1 else 'row'} {listing(gaps)} (counting from 1)" if array.ndim else ""
         way_out = "" if declared.kind == "int" else ", or pass allow_nan=True if the program handles NaN"
         raise InputError(f"{name} is missing (NaN, None or NA){where}. Drop or fill what is missing{way_out}.")
 
@@ -132,16 +134,17 @@ def _refuse_out_of_bounds(name: str, array: Array, declared: Type, known: Mappin
         if bound is None or np.shape(bound) != array.shape[array.ndim - np.ndim(bound) :]:
             continue
         if (wrong := beyond(array, bound)).any():
-            text, there = spelled(declared.bounds[side]), np.broadcast_to(bound, array.shape).flat[wrong.argmax()]
+            text, there = printed(declared.bounds[side]), np.broadcast_to(bound, array.shape).flat[wrong.argmax()]
             shown = f"{side}={text}" + ("" if text == str(there) else f" ({there})")
             from_zero = declared.kind == "int" and shown == "lower=1" and array.ndim and array.min() == 0
-            _refuse(name, array, wrong, f"beyond its bound {shown}" + "; Stan counts from 1" * bool(from_zero))
+            hint = "; Stan counts from 1" if from_zero else ""
+            _refuse(name, array, wrong, f"beyond its bound {shown}{hint}")
 
 
 def _shaped(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -> Array:
     sizes = [evaluate_size(size, known) for size in declared.sizes]
     if any(size is not None and size < 0 for size in sizes):
-        raise InputError(f"{name} is declared as [{', '.join(map(spelled, declared.sizes))}], which is negative.")
+        raise InputError(f"{name} is declared as [{printed(*declared.sizes)}], which is negative.")
     # JSON cannot give an empty array its width, and R writes a number and a list of one alike.
     if array.size == 0 and (0 in sizes or None in sizes) and array.ndim <= len(sizes):
         given = array.shape + (0,) * len(sizes)
@@ -152,9 +155,9 @@ def _shaped(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -
     if array.ndim == len(sizes) and all(size in (None, given) for size, given in zip(sizes, array.shape, strict=True)):
         return array
     wanted = ", ".join(
-        spelled(text) if size is None else str(size) for size, text in zip(sizes, declared.sizes, strict=True)
+        printed(text) if size is None else str(size) for size, text in zip(sizes, declared.sizes, strict=True)
     )
-    wanted = f"[{', '.join(map(spelled, declared.sizes))}], which is ({wanted}{',' * (len(sizes) == 1)})"
+    wanted = f"[{printed(*declared.sizes)}], which is ({wanted}{',' if len(sizes) == 1 else ''})"
     hint = " It looks transposed." if array.ndim > 1 and list(array.shape) == sizes[::-1] else ""
     raise InputError(f"{name} has shape {array.shape}, but is declared as {wanted if sizes else 'one number'}.{hint}")
 
@@ -164,8 +167,8 @@ def _checked_tuple(name: str, value: Any, declared: Type, known: Mapping[str, An
     if declared.sizes:
         size = evaluate_size(declared.sizes[0], known)
         if not is_sequence or size not in (None, len(value)):
-            raise InputError(f"{name} must be a list of {spelled(declared.sizes[0])} tuples.")
-        inner = Type("tuple", declared.sizes[1:], declared.array_rank - 1, members=declared.members)
+            raise InputError(f"{name} must be a list of {printed(declared.sizes[0])} tuples.")
+        inner = replace(declared, array_sizes=declared.array_sizes[1:])
         return [checked(f"{name}[{i}]", item, inner, known, allow_nan) for i, item in enumerate(value, 1)]
     keys = [str(number) for number in range(1, len(declared.members) + 1)]
     pairs = enumerate(value, 1) if is_sequence else value.items() if isinstance(value, Mapping) else ()

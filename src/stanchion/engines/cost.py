@@ -17,6 +17,10 @@ def gradient_cost(program: Program, data: Data) -> float:
     # A table of counts has an observation in each cell, and one of predictors in each row.
     rows = max((x.size if x.dtype.kind == "i" else len(x) for x in data.arrays.values() if x.ndim), default=0)
     iterations = longest_loop(program, program.constants(data.values)).iterations
-    tokens = {token for statement in program.statements for token in statement.tokens}
-    solves, transcendental = (any(token.startswith(kind) for token in tokens) for kind in (SOLVERS, TRANSCENDENTAL))
-    return (1 + 0.003 * math.sqrt(rows * data.size) + 0.05 * iterations) * (1 + transcendental) + SOLVER_COST * solves
+    cost = 1 + 0.003 * math.sqrt(rows * data.size) + 0.05 * iterations
+    words = {word for statement in program.statements for word in statement.words}
+    if any(word.startswith(TRANSCENDENTAL) for word in words):
+        cost *= 2
+    if any(word.startswith(SOLVERS) for word in words):
+        cost += SOLVER_COST
+    return cost

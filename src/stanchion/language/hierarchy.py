@@ -1,18 +1,23 @@
 """Centred hierarchies, whose posteriors can be funnels, and their non-centred spelling."""
 
-from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stanchion.language.expressions import evaluate
+from stanchion.language import tree
+from stanchion.language.dependencies import SimpleStatement
+from stanchion.language.evaluation import evaluate
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
-from stanchion.language.rewriting import edited
-from stanchion.language.syntax import Expression, Statement, spelled
+from stanchion.language.queries import identifiers, is_whole_number, leading_name, left_edge
+from stanchion.language.rewriting import declaration, edited, inserted
+from stanchion.language.tree import Expression
 
 # The last two arguments of each are its location and scale.
 LOCATION_SCALE = {"normal", "student_t", "cauchy", "logistic", "double_exponential", "gumbel"}
+DEEPEST_DEFINITION = 3
 
 
 class Hierarchy(NamedTuple):
@@ -22,12 +27,15 @@ class Hierarchy(NamedTuple):
     location: Expression
     scale: Expression
     scales: list[str]
-    statement: Statement
+    statement: SimpleStatement
 
 
-def _priors(program: Program) -> Iterable[tuple[str, str, Expression, Expression, Statement]]:
+def _priors(program: Program) -> Iterator[tuple[str, str, Expression, Expression, SimpleStatement]]:
     for left, distribution, arguments, statement in program.distributed:
-        name = left[2] if left[:2] == ("to_vector", "(") else "".join(left[:1])
+        match left_edge(left)[-1]:
+            case tree.Call("to_vector", (flattened,)):
+                left = flattened
+        name = leading_name(left)
         if distribution in LOCATION_SCALE and len(arguments) >= 2 and program.is_in(name, PARAMETERS):
             yield name, distribution, arguments[-2], arguments[-1], statement
 
@@ -35,30 +43,37 @@ def _priors(program: Program) -> Iterable[tuple[str, str, Expression, Expression
 def centred_hierarchies(program: Program) -> list[Hierarchy]:
     found = []
     for effect, _, location, scale, statement in _priors(program):
-        origins = program.ancestors(program.mentioned(statement.block, scale))
+        origins = program.ancestors(program.reads(scale))
         scales = [name for name in program.names(PARAMETERS) if name in origins and name != effect]
-        if scales and "multiplier" not in program.variables[effect].type.bounds:
+        if scales and "multiplier" not in program.types[effect].bounds:
             location, scale = (_self_contained(program, statement, part) for part in (location, scale))
             found.append(Hierarchy(effect, location, scale, scales, statement))
     return found
 
 
-def _self_contained(program: Program, statement: Statement, expression: Expression) -> Expression:
+def _self_contained(program: Program, statement: SimpleStatement, expression: Expression) -> Expression:
     """Rewrite an expression for use in the parameters block: `u[j]` in a loop as `u`, and locals by definition."""
-    for control in statement.controls:
-        index = ("[", *control.header[:1], "]")
-        starts = [i for i in range(len(expression)) if control.keyword == "for" and expression[i : i + 3] == index]
-        for start in reversed(starts):
-            expression = expression[:start] + expression[start + 3 :]
-    for _ in range(3):
-        definitions = {
-            name: value if len(value) == 1 else ("(", *value, ")")
-            for other in program.statements
-            if other.block in (TRANSFORMED_PARAMETERS, MODEL) and not other.controls
-            for name, value in other.declared.items()
-            if value and name in expression
-        }
-        expression = tuple(part for token in expression for part in definitions.get(token, (token,)))
+    definitions = {
+        declarator.name.key: declarator.value
+        for other in program.statements_in(TRANSFORMED_PARAMETERS, MODEL)
+        for declarator in other.declarators
+        if not other.around.is_nested
+    }
+
+    def vectorised(node: tree.Node) -> tree.Node:
+        match node:
+            case tree.Indexed(base, (tree.Name(index),)) if index in statement.loop_variables:
+                return base
+        return node
+
+    def inlined(node: tree.Node) -> tree.Node:
+        if isinstance(node, tree.Name) and (value := definitions.get(node.key)):
+            return value if isinstance(value, tree.Name | tree.Number) else tree.Parenthesised(value)
+        return node
+
+    expression = tree.rewritten(expression, vectorised)
+    for _ in range(DEEPEST_DEFINITION):
+        expression = tree.rewritten(expression, inlined)
     return expression
 
 
@@ -73,38 +88,34 @@ def prior_scales(program: Program, constants: Mapping[str, Any]) -> dict[str, fl
 
 def non_centred_declaration(program: Program, hierarchy: Hierarchy) -> str | None:
     """The effect's declaration with an offset and a multiplier, if Stan's scoping allows one."""
-    variable = program.variables[hierarchy.effect]
+    declared = program.types[hierarchy.effect]
     visible = set(program.names(DATA, TRANSFORMED_DATA, PARAMETERS)) - {hierarchy.effect}
-    tokens = (*hierarchy.location, ",", *hierarchy.scale, "")
-    names = {token for token, after in pairwise(tokens) if token[0].isalpha() and after != "("}
-    declared = variable.type
-    if declared.bounds or declared.kind not in ("real", "vector", "row_vector", "matrix") or not names <= visible:
+    needed = identifiers(hierarchy.location, hierarchy.scale)
+    if declared.bounds or declared.kind not in ("real", "vector", "row_vector", "matrix") or not needed <= visible:
         return None
-    sizes = [spelled(size) for size in declared.sizes]
-    outer, inner = ", ".join(sizes[: declared.array_rank]), ", ".join(sizes[declared.array_rank :])
-    affine = f"<offset={spelled(hierarchy.location)}, multiplier={spelled(hierarchy.scale)}>"
-    return f"{outer and f'array[{outer}] '}{declared.kind}{affine}{inner and f'[{inner}]'} {variable.name};"
+    affine = tree.Bound("offset", hierarchy.location), tree.Bound("multiplier", hierarchy.scale)
+    return declaration(replace(declared, constraints=affine), hierarchy.effect)
 
 
 def non_centred(program: Program, effects: Iterable[str]) -> Program:
     """The same posterior, with these effects sampled in units of their scale wherever that can be declared."""
     for effect in effects:
         hierarchy = next((h for h in centred_hierarchies(program) if h.effect == effect), None)
-        if not hierarchy or not (declaration := non_centred_declaration(program, hierarchy)):
+        if not hierarchy or not (affine := non_centred_declaration(program, hierarchy)):
             continue
         own = program.variables[effect].statement
-        others = [name for name in own.declared if name != effect]
-        remainder = f"{own.spelled_type} {', '.join(others)};" if others else ""
-        needed = [program.variables[t] for t in hierarchy.location + hierarchy.scale if t in program.variables]
-        after = max(own.span[1], *(variable.statement.span[1] for variable in needed))
-        program = edited(program, [(own.span, remainder), ((after, after), f" {declaration}")])
+        others = [declarator.name.key for declarator in own.declarators if declarator.name.key != effect]
+        remainder = declaration(program.types[effect], *others) if others else ""
+        needed = {effect} | identifiers(hierarchy.location, hierarchy.scale)
+        after = max(program.variables[name].statement.node.span[1] for name in needed)
+        program = edited(program, [(own.node.span, remainder), inserted(after, f" {affine}")])
     return program
 
 
 def non_centring_advice(program: Program, hierarchy: Hierarchy) -> str:
-    if declaration := non_centred_declaration(program, hierarchy):
-        return f"The non-centred spelling is to declare, after {hierarchy.scales[-1]}: `{declaration}`"
-    effect, location, scale = hierarchy.effect, spelled(hierarchy.location), spelled(hierarchy.scale)
+    if affine := non_centred_declaration(program, hierarchy):
+        return f"The non-centred spelling is to declare, after {hierarchy.scales[-1]}: `{affine}`"
+    effect, location, scale = hierarchy.effect, printed(hierarchy.location), printed(hierarchy.scale)
     return (
         f"The non-centred spelling is a parameter `{effect}_raw` with location 0 and scale 1, and the "
         f"transformed parameter `{effect} = {location} + ({scale}) * {effect}_raw`."
@@ -114,6 +125,6 @@ def non_centring_advice(program: Program, hierarchy: Hierarchy) -> str:
 def scale_element(hierarchy: Hierarchy, scale: str) -> int | None:
     """The 1-based index of the one element of `scale` that the hierarchy uses, if it names one."""
     match hierarchy.scale:
-        case (name, "[", index, "]") if name == scale and index.isdigit():
-            return int(index)
+        case tree.Indexed(tree.Name(name), (tree.Number() as index,)) if name == scale and is_whole_number(index):
+            return int(index.text)
     return None

@@ -1,85 +1,97 @@
-"""How a program uses its integer data: as indices, which can stand for labels, or as amounts."""
+"""How a program uses its integer data: as sizes, as indices, which can stand for labels, or as amounts."""
 
+from collections import defaultdict
 from functools import lru_cache
 
-from stanchion.language.program import DATA, Program
-from stanchion.language.syntax import Expression, bracketed, spelled, split
+from stanchion.language import tree
+from stanchion.language.printer import printed
+from stanchion.language.program import DATA, FUNCTIONS, Program
+from stanchion.language.queries import (
+    find,
+    identifiers,
+    is_whole_number,
+    last_operand,
+    leading_name,
+    left_edge,
+    outside_brackets,
+    unindexed,
+)
 
 ARITHMETIC = {"+", "-", "*", "/", ".*", "./", "^", "<", "<=", ">", ">="}
 CONVERSIONS = {"to_vector", "to_row_vector", "to_matrix"}
-UNORDERED_OUTCOMES = ("categorical",)
 
 
-@lru_cache(maxsize=1024)
-def indexed_axes(program: Program, name: str) -> frozenset[tuple[str, int]]:
+@lru_cache(maxsize=64)
+def size_variables(program: Program) -> set[str]:
+    """The variables that occur in a declared size."""
+    return identifiers(*(size for declared in program.types.values() for size in declared.sizes))
+
+
+def indexed_axes(program: Program, name: str) -> set[tuple[str, int]]:
     """Each (variable, axis) that the program indexes by `name`, as in `level[county[n]]`."""
-    found = set()
-    for tokens in (statement.tokens for statement in program.statements if name in statement.tokens):
-        for position, token in enumerate(tokens[:-1]):
-            if token in program.variables and tokens[position + 1] == "[":
-                indices = _indices(tokens, position + 1)[: len(program.variables[token].type.sizes)]
-                found |= {(token, axis) for axis, index in enumerate(indices) if _is_element(index, name)}
-    return frozenset(found)
+    return _axes_by_index(program).get(name, set())
 
 
-def _indices(tokens: Expression, opener: int) -> list[Expression]:
-    """The indices in [i, j], which may also be written [i][j]."""
-    found: list[Expression] = []
-    while tokens[opener : opener + 1] == ("[",) and all(index and ":" not in index for index in found):
-        inside = bracketed(tokens, opener)
-        found += split(inside)
-        opener += len(inside) + 2
-    return found
-
-
-def _is_element(tokens: Expression, name: str) -> bool:
-    return tokens[:1] == (name,) and _after_indices(tokens, 1) == len(tokens)
-
-
-def _after_indices(tokens: Expression, position: int) -> int:
-    while tokens[position : position + 1] == ("[",):
-        position += len(bracketed(tokens, position)) + 2
-    return position
+@lru_cache(maxsize=64)
+def _axes_by_index(program: Program) -> dict[str, set[tuple[str, int]]]:
+    found = defaultdict(set)
+    for indexed in (node for statement in program.statements for node in statement.find(tree.Indexed)):
+        # [i, j] may also be written [i][j], but after a slice the axes are counted anew.
+        base = indexed.base
+        earlier: list[tree.Node] = []
+        while isinstance(base, tree.Indexed):
+            earlier += base.indices
+            base = base.base
+        if not isinstance(base, tree.Name) or base.key not in program.variables:
+            continue
+        if find(tree.Slice, *earlier) or tree.OmittedIndex() in earlier:
+            continue
+        for axis, index in enumerate(indexed.indices, len(earlier)):
+            if isinstance(name := unindexed(index), tree.Name) and axis < len(program.types[base.key].sizes):
+                found[name.key].add((base.key, axis))
+    return dict(found)
 
 
 @lru_cache(maxsize=1024)
 def counted_size(program: Program, name: str) -> str | None:
     """The size that the integers `name` count up to from 1: their upper bound, or the size of what they index."""
-    declared = program.variables[name].type
-    if declared.kind != "int" or declared.bounds.get("lower", ("1",)) != ("1",):
+    declared = program.types[name]
+    lower, upper = declared.bounds.get("lower"), declared.bounds.get("upper")
+    if declared.kind != "int" or lower not in (None, tree.Number("1")):
         return None
-    sizes = {spelled(program.variables[other].type.sizes[axis]) for other, axis in indexed_axes(program, name)}
-    if not (upper := declared.bounds.get("upper")):
+    sizes = {printed(program.types[other].sizes[axis]) for other, axis in indexed_axes(program, name)}
+    if not upper:
         return sizes.pop() if len(sizes) == 1 else None
-    if upper[1:] == () and program.is_in(upper[0], DATA) and program.variables[upper[0]].type.sizes:
+    if isinstance(upper, tree.Name) and program.is_in(upper.key, DATA) and program.types[upper.key].sizes:
         return None  # Each element has its own bound, as successes have their trials.
-    is_outcome = any(
-        left[0] == name and kind.startswith(("categorical", "ordered")) for left, kind, *_ in program.distributed
-    )
-    return spelled(upper) if "lower" in declared.bounds or sizes or is_outcome else None
+    is_outcome = any(kind.startswith(("categorical", "ordered")) for kind in _distributions(program, name))
+    return printed(upper) if lower or sizes or is_outcome else None
+
+
+def _distributions(program: Program, name: str) -> list[str]:
+    return [found.distribution for found in program.distributed if leading_name(found.left) == name]
 
 
 def needs_order(program: Program, name: str) -> bool:
     """Whether the model would differ, beyond the naming of its parameters, if the codes were in another order."""
-    if any(left[0] == name and not kind.startswith(UNORDERED_OUTCOMES) for left, kind, *_ in program.distributed):
+    if any(not kind.startswith("categorical") for kind in _distributions(program, name)):
         return True
-    if any(program.variables[other].type.kind.endswith("ordered") for other, _ in indexed_axes(program, name)):
+    if any(program.types[other].kind.endswith("ordered") for other, _ in indexed_axes(program, name)):
         return True
-    uses = [s.tokens for s in program.statements if s.block != DATA]
-    uses += [control.header for s in program.statements for control in s.controls]
-    return any(_is_amount(tokens, name) for tokens in set(uses) if name in tokens)
+    blocks = [block for block in program.blocks.values() if block.name not in (FUNCTIONS, DATA)]
+    amounts = (unindexed(amount) for node in outside_brackets(*blocks) for amount in _amounts(node))
+    return any(isinstance(amount, tree.Name) and amount.key == name for amount in amounts)
 
 
-def _is_amount(tokens: Expression, name: str) -> bool:
-    """Whether `name` is calculated with or compared with a number, other than within an index."""
-    indexing = 0
-    for position, token in enumerate(tokens):
-        indexing += (token == "[") - (token == "]")
-        if token == name and not indexing:
-            end = _after_indices(tokens, position + 1)
-            before, after = ("", "", *tokens[:position])[-2:], (*tokens[end : end + 2], "", "")
-            if before[1] in ARITHMETIC or after[0] in ARITHMETIC or before[0] in CONVERSIONS:
-                return True
-            if after[0] in ("==", "!=") and after[1].isdigit():
-                return True
-    return False
+def _amounts(node: tree.Node) -> list[tree.Node]:
+    """The operands that a node calculates with, or compares with a number."""
+    match node:
+        case tree.Binary(operator, left, right) if operator in ARITHMETIC:
+            return [last_operand(left), left_edge(right)[-1]]
+        case tree.Binary("==" | "!=", left, right) if is_whole_number(left_edge(right)[-1]):
+            return [last_operand(left)]
+        case tree.Unary("-" | "+", operand) | tree.Bound(_, operand):
+            return [left_edge(operand)[-1]]
+        case tree.Call(function, (first, *_)) if function in CONVERSIONS:
+            return [left_edge(first)[-1]]
+    return []

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from stanchion.core.errors import ProgramError
-from stanchion.language.program import PARAMETERS, TARGET, Program
+from stanchion.language import tree
+from stanchion.language.dependencies import TARGET
+from stanchion.language.printer import printed
+from stanchion.language.program import PARAMETERS, Program
+from stanchion.language.queries import leading_name, left_edge
 from stanchion.language.source import Source
-from stanchion.language.syntax import spelled
 
 LOCATION = r"in '[^']*', line (\d+), column (\d+)(?: to (?:line \d+, )?column \d+)?"
 OLD_SPELLINGS = (
@@ -55,14 +58,15 @@ def missing_bounds(program: Program) -> list[str]:
     """Say where a parameter may take values at which its own distribution has no density."""
     hints = []
     for left, distribution, arguments, statement in program.distributed:
-        variable = program.variables.get(left[0]) if left else None
+        variable = program.variables.get(leading_name(left))
         if not variable or variable.block != PARAMETERS or variable.type.kind not in ("real", "vector", "row_vector"):
             continue
         support = {"lower": "0"} if distribution in POSITIVE else {}
         if distribution in ("uniform", "beta"):
-            ends = map(spelled, arguments) if distribution == "uniform" else "01"
+            ends = map(printed, arguments) if distribution == "uniform" else "01"
             support = dict(zip(("lower", "upper"), ends, strict=False))
-        if any(side not in variable.type.bounds for side in support) and left[1:2] in ((), ("[",)):
+        is_direct = isinstance(left, tree.Name) or isinstance(left_edge(left)[-2], tree.Indexed)
+        if is_direct and any(side not in variable.type.bounds for side in support):
             bounds = ", ".join(f"{side}={end}" for side, end in support.items())
             hints.append(
                 f"{program.source.place(statement.line)}: {variable.name} has the {distribution} distribution, "
@@ -80,8 +84,8 @@ def unused_parameters(program: Program, constants: Mapping[str, Any]) -> list[st
         for name in program.names(PARAMETERS)
         if name not in used
         and 0 not in program.shape(name, constants)
-        and program.variables[name].type.kind in open_kinds
-        and not {"lower", "upper"} <= program.variables[name].type.bounds.keys()
+        and program.types[name].kind in open_kinds
+        and not {"lower", "upper"} <= program.types[name].bounds.keys()
     ]
 
 
@@ -98,6 +102,6 @@ def start_failure(program: Program, reason: str) -> str:
 
 def how_to_replicate(program: Program) -> str:
     for left, distribution, arguments, _ in program.distributed:
-        if len(left) == 1 and left[0] in program.observed:
-            return f", such as {left[0]}_rep = {distribution}_rng({', '.join(map(spelled, arguments))})"
+        if isinstance(left, tree.Name) and left.key in program.observed:
+            return f", such as {left.key}_rep = {distribution}_rng({printed(*arguments)})"
     return ", named like y_rep for the data y"

@@ -1,50 +1,121 @@
-"""A Stan program: its variables, and what its statements say about them."""
+"""A Stan program: its blocks and variables, and what its statements say about them."""
 
-import contextlib
 import math
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from stanchion.language.expressions import evaluate, evaluate_size
+from stanchion.language import tree
+from stanchion.language.dependencies import (
+    TARGET,
+    Graph,
+    SimpleStatement,
+    direct_inputs,
+    reachable,
+    reads,
+    simple_statements,
+)
+from stanchion.language.evaluation import evaluate, evaluate_size
+from stanchion.language.parser import parse
+from stanchion.language.queries import find, header
 from stanchion.language.source import Source
-from stanchion.language.syntax import Expression, Function, Statement, Type, bracketed, calls, outline, split, targets
 
-DATA, TRANSFORMED_DATA = "data", "transformed data"
+FUNCTIONS, DATA, TRANSFORMED_DATA = "functions", "data", "transformed data"
 PARAMETERS, TRANSFORMED_PARAMETERS = "parameters", "transformed parameters"
 MODEL, GENERATED = "model", "generated quantities"
-TARGET = "target"
-ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", ".*=", "./="}
 DENSITY_SUFFIXES = ("_lpdf", "_lupdf", "_lpmf", "_lupmf")
-SIZE_FUNCTIONS = {"size", "rows", "cols", "num_elements", "dims"}
 
 
 class Variable(NamedTuple):
+    """A variable of a block, as opposed to a local one."""
+
     name: str
     block: str
-    type: Type
-    statement: Statement
+    type: tree.Type
+    statement: SimpleStatement
+
+
+class Function(NamedTuple):
+    arguments: list[tree.Name]
+    statements: list[SimpleStatement]
 
 
 class Distributed(NamedTuple):
     """`left ~ distribution(arguments)`, however it was spelt."""
 
-    left: Expression
+    left: tree.Expression
     distribution: str
-    arguments: list[Expression]
-    statement: Statement
+    arguments: tuple[tree.Expression, ...]
+    statement: SimpleStatement
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """The text is parsed when first needed. By then Stan has checked it, so a mistake gets Stan's own message."""
+
     source: Source
-    blocks: Mapping[str, tuple[int, int]]
-    statements: list[Statement]
-    variables: Mapping[str, Variable]
-    prints: list[tuple[int, int]]
-    functions: Mapping[str, list[Function]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return read_program, (self.source,)
+
+    @cached_property
+    def blocks(self) -> dict[str, tree.ProgramBlock]:
+        return {block.name: block for block in parse(self.source).blocks}
+
+    @cached_property
+    def statements(self) -> list[SimpleStatement]:
+        """All but those of functions, in the order of the text."""
+        blocks = [block for block in self.blocks.values() if block.name != FUNCTIONS]
+        return [statement for block in blocks for statement in self._flattened(block.name, block.body)]
+
+    @cached_property
+    def functions(self) -> dict[str, list[Function]]:
+        """The overloads of each function that the program defines."""
+        found = defaultdict(list)
+        for node in self._top_level(FUNCTIONS):
+            if isinstance(node, tree.FunctionDefinition) and node.body:
+                arguments = [argument.name for argument in node.arguments]
+                found[node.name].append(Function(arguments, self._flattened(FUNCTIONS, node.body)))
+        return dict(found)
+
+    @property
+    def function_statements(self) -> list[SimpleStatement]:
+        return [s for overloads in self.functions.values() for function in overloads for s in function.statements]
+
+    def _top_level(self, block: str) -> tuple[tree.Statement, ...]:
+        return self.blocks[block].body.statements if block in self.blocks else ()
+
+    def _flattened(self, block: str, body: tree.Compound) -> list[SimpleStatement]:
+        return [
+            SimpleStatement(node, block, bisect_right(self._line_starts, node.span[0]), around, self._data_types)
+            for node, around in simple_statements(body, self._data_types)
+        ]
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.source.text.split("\n")), initial=0))
+
+    @cached_property
+    def _data_types(self) -> dict[str, tree.Type]:
+        return _declared_types(self._top_level(DATA))
+
+    @cached_property
+    def types(self) -> dict[str, tree.Type]:
+        """The type of every variable, local ones included, by key."""
+        return _declared_types(statement.node for statement in self.statements)
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return {
+            declarator.name.key: Variable(declarator.name.key, s.block, self.types[declarator.name.key], s)
+            for s in self.statements
+            for declarator in s.declarators
+            if declarator.name.declared_at is None
+        }
 
     def names(self, *blocks: str) -> list[str]:
         return [name for name, variable in self.variables.items() if variable.block in blocks]
@@ -56,90 +127,37 @@ class Program:
     def outputs(self) -> list[str]:
         return self.names(PARAMETERS, TRANSFORMED_PARAMETERS, GENERATED)
 
-    def block_text(self, block: str) -> str:
-        return self.source.text[slice(*self.blocks.get(block, (0, 0)))]
+    def statements_in(self, *blocks: str) -> list[SimpleStatement]:
+        return [statement for statement in self.statements if statement.block in blocks]
 
     @cached_property
-    def types(self) -> dict[str, Type]:
-        """The type of every variable, local ones included, by key."""
-        return {
-            name if _is_global(statement) else f"{name}@{statement.scope[-1]}": statement.type
-            for statement in self.statements
-            if statement.type
-            for name in statement.declared
-        }
+    def prints(self) -> list[SimpleStatement]:
+        statements = self.function_statements + self.statements
+        return [s for s in statements if isinstance(s.node, tree.Message) and s.node.keyword == "print"]
 
-    def key(self, statement: Statement, name: str) -> str:
-        """What a name means in a statement: a global variable is its own key, and namesakes have different ones."""
-        for brace in statement.scope:
-            if (local := f"{name}@{brace}") in self.types:
-                return local
-        is_global = name in self.variables and self.variables[name].statement.span[0] <= statement.span[0]
-        return name if is_global or name == TARGET else f"{name}@"
-
-    def mentioned(self, block: str, tokens: Expression) -> set[str]:
-        """The keys of all that these tokens could mean somewhere in a block."""
-        last_in_scope = {statement.scope: statement for statement in self.statements if statement.block == block}
-        return {key for statement in last_in_scope.values() for key in self.read_by(statement, tokens)}
-
-    def read_by(self, statement: Statement, tokens: Expression) -> set[str]:
-        """The keys of what these tokens of a statement read. To measure a data variable is to read its sizes."""
-        names: set[str] = set()
-        for position, token in enumerate(tokens):
-            if is_measured(tokens, position) and self.is_in(token, DATA):
-                names.update(*self.variables[token].type.sizes)
-            else:
-                names.add(token)
-        return {self.key(statement, name) for name in names if name[0].isalpha()}
-
-    def assigned(self, statement: Statement) -> set[str]:
-        """The keys of what a statement gives a value to."""
-        tokens = statement.tokens
-        adds_to_density = tokens[0] == TARGET or tokens[:2] == ("jacobian", "+=") or "~" in tokens
-        if statement.type:
-            names = set(statement.declared)
-        elif adds_to_density or (tokens[0] == "reject" and statement.block in (TRANSFORMED_PARAMETERS, MODEL)):
-            names = {TARGET}
-        else:
-            names = set() if ASSIGNMENTS.isdisjoint(tokens) else set(targets(tokens))
-        if statement.block != GENERATED and any(name.endswith(("_lp", "_jacobian")) for name, _ in calls(tokens)):
-            names.add(TARGET)
-        return {self.key(statement, name) for name in names}
-
-    def inputs(self, statement: Statement) -> set[str]:
-        """The keys of what a statement reads, the conditions around it included."""
-        headers = tuple(token for control in statement.controls for token in control.header)
-        own = {self.key(statement, name) for name in statement.declared}
-        return self.read_by(statement, statement.tokens + headers) - own
+    def reads(self, *nodes: tree.Node) -> set[str]:
+        return reads(self._data_types, *nodes)
 
     @cached_property
-    def _direct_inputs(self) -> dict[str, set[str]]:
-        jumps: dict[int, set[str]] = defaultdict(set)  # What decides whether the rest of each loop is run.
-        for statement in (s for s in self.statements if s.tokens in (("break",), ("continue",))):
-            for loop in [control for control in statement.controls if control.is_loop][-1:]:
-                jumps[loop.position] |= self.inputs(statement)
-        graph: dict[str, set[str]] = defaultdict(set)
-        for statement in self.statements:
-            inputs = self.inputs(statement).union(*(jumps.get(c.position, ()) for c in statement.controls))
-            for key in self.assigned(statement):
-                graph[key] |= inputs
-        return dict(graph)
+    def _direct_inputs(self) -> Graph:
+        return direct_inputs(self.statements)
 
     @cached_property
-    def _direct_outputs(self) -> dict[str, set[str]]:
-        graph: dict[str, set[str]] = defaultdict(set)
+    def _direct_outputs(self) -> Graph:
+        graph = defaultdict(set)
         for key, inputs in self._direct_inputs.items():
-            for source in () if self.is_in(key, DATA, PARAMETERS) else inputs:
-                graph[source].add(key)
+            if not self.is_in(key, DATA, PARAMETERS):
+                for source in inputs:
+                    graph[source].add(key)
         return dict(graph)
 
-    def ancestors(self, keys: Iterable[str], given: Collection[str] = ()) -> set[str]:
-        """These variables and all that their values may depend on, once the values of those `given` are fixed."""
-        return _reached(self._direct_inputs, keys, given)
+    def ancestors(self, keys: Iterable[str]) -> set[str]:
+        """These variables and all that their values may depend on."""
+        return reachable(self._direct_inputs, keys)
 
     def descendants(self, keys: Iterable[str]) -> set[str]:
         """These variables and all that is computed from them."""
-        return _reached(self._direct_outputs, keys, ())
+        return reachable(self._direct_outputs, keys)
 
     @cached_property
     def fitted(self) -> set[str]:
@@ -148,107 +166,81 @@ class Program:
 
     @cached_property
     def distributed(self) -> list[Distributed]:
-        return [found for s in self.statements if s.block == MODEL for found in _distributed(s)]
+        return [found for statement in self.statements_in(MODEL) for found in _distributed(statement)]
 
     @cached_property
     def observed(self) -> list[str]:
         """The data that the model gives a distribution to, directly or through transformed data."""
-        found: dict[str, None] = {}
+        found: list[str] = []
         for left, _, _, statement in self.distributed:
-            first = next((token for token in left if token in self.variables), None)
-            if first is None:  # A loop variable, as in `for (v in y) v ~ ...`, stands for what it runs over.
-                headers = [c.header for c in statement.controls if c.keyword == "for" and set(c.header[:1]) & set(left)]
-                first = next((token for header in headers for token in header if token in self.variables), None)
-            if first and self.variables[first].block == DATA:
-                found[first] = None
-            elif first and self.variables[first].block == TRANSFORMED_DATA:
+            names = find(tree.Name, left)
+            # A loop variable, as in `for (v in y) v ~ ...`, stands for what it runs over.
+            loops = [loop for loop in statement.around.loops if not isinstance(loop, tree.While)]
+            names += [name for loop in loops if loop.variable in names for name in find(tree.Name, *header(loop))]
+            first = next((name.identifier for name in names if name.identifier in self.variables), "")
+            if self.is_in(first, DATA):
+                found.append(first)
+            elif self.is_in(first, TRANSFORMED_DATA):
                 origins = self.ancestors([first])
-                found |= {n: None for n in self.names(DATA) if n in origins and self.variables[n].type.sizes}
-        return list(found)
+                found += [name for name in self.names(DATA) if name in origins and self.types[name].sizes]
+        return list(dict.fromkeys(found))
 
     @property
     def has_random_data(self) -> bool:
         """Whether transformed data draw random numbers."""
-        return any(t.endswith("_rng") for s in self.statements if s.block == TRANSFORMED_DATA for t in s.tokens)
+        return any(statement.calls("_rng") for statement in self.statements_in(TRANSFORMED_DATA))
 
     @cached_property
     def literals(self) -> list[float]:
-        """The numbers written in the program, generated quantities aside."""
-        numbers = set()
-        for statement in self.statements:
-            for token in statement.tokens if statement.block != GENERATED else ():
-                if not token[0].isalpha():
-                    with contextlib.suppress(ValueError):
-                        numbers.add(float(token))
+        """The numbers written in the program's simple statements, generated quantities aside."""
+        statements = [statement for statement in self.statements if statement.block != GENERATED]
+        texts = {number.text for s in statements for number in s.find(tree.Number)}
+        # The `.1` of `pair.1` counts too. These numbers choose starting points, so a seed's draws depend on it.
+        texts |= {f".{projection.member}" for s in statements for projection in s.find(tree.Projection)}
+        numbers = {float(text) for text in texts if not text.endswith("i")}
         return sorted(number for number in numbers if 0 < number < math.inf)
 
     @cached_property
-    def _constant_definitions(self) -> dict[str, Expression]:
-        reassigned = {key for s in self.statements if not s.type for key in self.assigned(s)}
+    def _constant_definitions(self) -> dict[str, tree.Expression]:
+        reassigned = {key for s in self.statements if isinstance(s.node, tree.Assignment) for key in s.assigned}
         return {
-            name: variable.statement.declared[name]
-            for name, variable in self.variables.items()
-            if variable.block == TRANSFORMED_DATA and name not in reassigned
-            if variable.type.kind in ("int", "real") and not variable.type.sizes
+            key: declarator.value
+            for statement in self.statements_in(TRANSFORMED_DATA)
+            for declarator in statement.declarators
+            if declarator.value and (key := declarator.name.key) in self.variables and key not in reassigned
+            if self.types[key].kind in ("int", "real") and not self.types[key].sizes
         }
 
     def constants(self, data: Mapping[str, Any]) -> dict[str, Any]:
         """The data, with those scalars of transformed data that can be worked out without Stan."""
         known = dict(data)
         for name, definition in self._constant_definitions.items():
-            if definition and (value := evaluate(definition, known)) is not None:
-                known[name] = value if self.variables[name].type.kind == "int" else value * 1.0
+            if (value := evaluate(definition, known)) is not None:
+                known[name] = value if self.types[name].kind == "int" else value * 1.0
         return known
 
     def shape(self, name: str, constants: Mapping[str, Any]) -> tuple[int | None, ...]:
-        return tuple(evaluate_size(size, constants) for size in self.variables[name].type.sizes)
+        return tuple(evaluate_size(size, constants) for size in self.types[name].sizes)
 
     def width(self, names: Iterable[str], constants: Mapping[str, Any]) -> int:
         """How many numbers these variables hold, at least."""
         return sum(math.prod(max(size or 0, 0) for size in self.shape(name, constants)) for name in names)
 
 
-def is_measured(tokens: Expression, position: int) -> bool:
-    """Whether the variable at this position is only asked for its size."""
-    return (
-        position > 1
-        and tokens[position - 2] in SIZE_FUNCTIONS
-        and tokens[position - 1 : position + 2 : 2] == ("(", ")")
-    )
+def _declared_types(statements: Iterable[tree.Statement]) -> dict[str, tree.Type]:
+    declarations = [node for node in statements if isinstance(node, tree.Declaration)]
+    return {declarator.name.key: node.type for node in declarations for declarator in node.declarators}
 
 
-def _is_global(declaration: Statement) -> bool:
-    return len(declaration.scope) == 1 and declaration.block != MODEL
-
-
-def _reached(graph: Mapping[str, set[str]], starts: Iterable[str], ends: Collection[str]) -> set[str]:
-    found = set(starts)
-    frontier = list(found)
-    while frontier:
-        if (key := frontier.pop()) in graph and key not in ends:
-            fresh = graph[key] - found
-            found |= fresh
-            frontier.extend(fresh)
-    return found
-
-
-def _distributed(statement: Statement) -> Iterator[Distributed]:
-    left, *right = split(statement.tokens, "~")
-    if left and right and len(right[0]) > 1:
-        yield Distributed(left, right[0][0], split(bracketed(right[0], 1)), statement)
-    for function, inside in calls(statement.tokens):
-        if function.endswith(DENSITY_SUFFIXES) and inside[:1] not in ((), ("|",)):
-            left, *given = split(inside, "|")
-            yield Distributed(left, function.rpartition("_")[0], split(given[0]) if given else [], statement)
+def _distributed(statement: SimpleStatement) -> Iterator[Distributed]:
+    for tilde in statement.find(tree.Tilde):
+        yield Distributed(tilde.left, tilde.distribution, tilde.arguments, statement)
+    for call in statement.find(tree.Call):
+        if call.function.endswith(DENSITY_SUFFIXES) and call.arguments:
+            yield Distributed(call.arguments[0], call.function.rpartition("_")[0], call.arguments[1:], statement)
 
 
 @lru_cache(maxsize=64)
 def read_program(source: Source) -> Program:
-    blocks, statements, prints, functions = outline(source.text)
-    variables = {
-        name: Variable(name, statement.block, statement.type, statement)
-        for statement in statements
-        if statement.type and _is_global(statement)
-        for name in statement.declared
-    }
-    return Program(source, blocks, statements, variables, prints, functions)
+    """The one Program for a source, so that what has been worked out about it is shared."""
+    return Program(source)

@@ -1,11 +1,12 @@
 """How a program changes the units of its data before it scores them."""
 
-import re
+from stanchion.language import tree
+from stanchion.language.dependencies import SimpleStatement
+from stanchion.language.program import TRANSFORMED_DATA, Program
+from stanchion.language.queries import left_edge, outside_brackets
 
-from stanchion.language.program import GENERATED, TRANSFORMED_DATA, Program
-from stanchion.language.syntax import bracketed, split
-
-RESCALING = re.compile(r"\b(?:log(?:2|10|1p|1m|it)?|exp|sqrt|cbrt|square|pow|inv|sd)(?= \()|[*/^](?: [\d.]+)?")
+FUNCTIONS = {"log", "log2", "log10", "log1p", "log1m", "logit", "exp", "sqrt", "cbrt", "square", "pow", "inv", "sd"}
+OPERATORS = {"*": "*", ".*": "*", "/": "/", "./": "/", "%/%": "/", "^": "^", ".^": "^"}
 
 
 def rescaling(program: Program, name: str) -> set[str] | None:
@@ -13,15 +14,25 @@ def rescaling(program: Program, name: str) -> set[str] | None:
 
     None unless the log likelihood is a bare density, since anything more may be the change of variables.
     """
-    terms = [split(s.tokens, "=")[-1] for s in program.statements if name in program.assigned(s) and "=" in s.tokens]
-    if (
-        len(terms) != 1
-        or not terms[0][0].endswith("_lpdf")
-        or len(inside := bracketed(terms[0], 1)) != len(terms[0]) - 3
-    ):
-        return None
-    scored = split(inside, "|")[0]
-    origins = program.ancestors(program.mentioned(GENERATED, scored))
-    steps = [s.tokens for s in program.statements if s.block == TRANSFORMED_DATA and program.assigned(s) & origins]
-    text = " ".join(map(" ".join, [scored, *(split(step, "=")[-1] for step in steps if "=" in step)]))
-    return set(RESCALING.findall(re.sub(r"\[[^][]*]", "", text)))
+    match [value for s in program.statements if name in s.assigned for value in _values(s)]:
+        case [tree.Call(density, (scored, *_))] if density.endswith("_lpdf"):
+            origins = program.ancestors(program.reads(scored))
+        case _:
+            return None
+    steps = [value for s in program.statements_in(TRANSFORMED_DATA) if s.assigned & origins for value in _values(s)]
+    found = set()
+    for node in outside_brackets(scored, *steps):
+        match node:
+            case tree.Call(function) if function in FUNCTIONS:
+                found.add(function)
+            case tree.Binary(operator, _, right) if operator in OPERATORS:
+                factor = left_edge(right)[-1]
+                found.add(OPERATORS[operator] + (f" {factor.text}" if isinstance(factor, tree.Number) else ""))
+    return found
+
+
+def _values(statement: SimpleStatement) -> list[tree.Expression]:
+    """What stands after the statement's last `=`, if it has one."""
+    if isinstance(statement.node, tree.Assignment) and statement.node.operator == "=":
+        return [statement.node.value]
+    return [declarator.value for declarator in statement.declarators if declarator.value][-1:]

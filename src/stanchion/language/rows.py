@@ -2,14 +2,17 @@
 
 from collections.abc import Collection
 
-from stanchion.language.program import DATA, Program, is_measured
-from stanchion.language.syntax import Control, Expression, Statement, bracketed, spelled, split
+from stanchion.language import tree
+from stanchion.language.dependencies import SimpleStatement
+from stanchion.language.parser import parse_expression
+from stanchion.language.printer import printed
+from stanchion.language.program import DATA, Program
+from stanchion.language.queries import find, header, identifiers, left_edge, measured, uses
 
 WINDOWS = {"row", "segment", "head", "tail", "block", "sub_row", "sub_col"}
-ALL = (":",)
 
 
-class Rows:
+class ChangedRows:
     """The rows of the data `changed`, which the declared `sizes` count.
 
     Attributes:
@@ -22,47 +25,61 @@ class Rows:
         self.arrays = {name for name in changed if program.types[name].sizes}
         self.affected = program.descendants(self.arrays)
         # Where parameters have every size of a variable, its rows are still along the first.
-        declared = [[spelled(size) for size in program.types[name].sizes] for name in self.arrays]
+        declared = [[printed(size) for size in program.types[name].sizes] for name in self.arrays]
         self._sizes = {*sizes, *(own[0] for own in declared if set(own).isdisjoint(sizes))}
-        self.counts = {token for size in self._sizes for token in size.split() if program.is_in(token, DATA)}
+        terms = tree.walk(*map(parse_expression, self._sizes), into=_operands)
+        self.counts = {term.key for term in terms if isinstance(term, tree.Name) and program.is_in(term.key, DATA)}
         self.resized = self.counts.intersection(changed)
 
-    def _is_count(self, size: Expression, keys: set[str]) -> bool:
+    def _is_count(self, size: tree.Expression, keys: set[str]) -> bool:
         """Whether a size, which reads `keys`, is the number of rows or is worked out from that alone."""
-        measured = {token for i, token in enumerate(size) if is_measured(size, i) and size[i - 2] != "cols"}
+        calls = find(tree.Call, size)
+        lengths = {name.identifier for call in calls if call.function != "cols" and (name := measured(call))}
+        if printed(size) in self._sizes or lengths & self.affected:
+            return True
         origins = self.program.ancestors(keys)
-        is_derived = bool(origins & self.counts) and origins.isdisjoint(self.arrays) and "cols" not in size
-        return spelled(size) in self._sizes or bool(measured & self.affected) or is_derived
+        is_width = any(call.function == "cols" for call in calls)
+        return bool(origins & self.counts) and origins.isdisjoint(self.arrays) and not is_width
 
     def axis(self, key: str) -> int | None:
         """The axis of a variable that runs over the rows."""
         sizes = self.program.types[key].sizes if key in self.program.types else ()
-        return next((axis for axis, size in enumerate(sizes) if self._is_count(size, set(size))), None)
+        return next((axis for axis, size in enumerate(sizes) if self._is_count(size, identifiers(size))), None)
 
-    def loop(self, statement: Statement) -> Control | None:
-        """The outermost loop around a statement that runs over the rows."""
-        for control in (control for control in statement.controls if control.is_loop):
-            ends = split(control.header[2:], ":") if control.keyword == "for" else [control.header]
-            keys = [self.program.read_by(statement, end) for end in ends]
-            if (len(ends) == 1 and keys[0] & self.affected) or any(map(self._is_count, ends, keys)):
-                return control
+    def has_rows(self, key: str) -> bool:
+        return key in self.affected and self.axis(key) is not None
+
+    def loop(self, statement: SimpleStatement) -> tree.Span | None:
+        """The place of the outermost loop around a statement that runs over the rows."""
+        for loop in statement.around.loops:
+            ends = header(loop)
+            keys = [self.program.reads(end) for end in ends]
+            if (not isinstance(loop, tree.For) and keys[0] & self.affected) or any(map(self._is_count, ends, keys)):
+                return loop.span
         return None
 
-    def index(self, statement: Statement, tokens: Expression, position: int) -> Expression | None:
-        """Which rows are taken of the changed values at this position. None if there are no such values."""
-        key = self.program.key(statement, tokens[position])
-        if key not in self.affected or (axis := self.axis(key)) is None or is_measured(tokens, position):
-            return None
-        if position > 1 and tokens[position - 2] in WINDOWS and tokens[position - 1] == "(":
-            return bracketed(tokens, position - 1)[2:] + ALL
-        indices = split(bracketed(tokens, position + 1)) if tokens[position + 1 : position + 2] == ("[",) else []
-        return (indices[axis] if axis < len(indices) else ()) or ALL
+    def index(self, name: tree.Name, parent: tree.Node | None) -> tree.Node:
+        """The index by which `parent` chooses among the rows of its child."""
+        if isinstance(parent, tree.Indexed) and parent.base is name:
+            axis = self.axis(name.key)
+            if axis is not None and axis < len(parent.indices):
+                return parent.indices[axis]
+        return tree.OmittedIndex()
 
-    def spanned(self, statement: Statement, tokens: Expression) -> set[str]:
-        """The changed values of which these tokens take many rows, other than a window that moves with a loop."""
-        indices = ((token, self.index(statement, tokens, position)) for position, token in enumerate(tokens))
-        return {
-            self.program.key(statement, token)
-            for token, index in indices
-            if index and ":" in index and statement.loop_variables.isdisjoint(index)
-        }
+    def spanned(self, statement: SimpleStatement, *expressions: tree.Expression) -> set[str]:
+        """The changed values of which these expressions take many rows, other than a window that moves with a loop."""
+        calls = [call for call in find(tree.Call, *expressions) if call.function in WINDOWS and call.arguments]
+        windows = {left_edge(call.arguments[0])[-1].span: call for call in calls}
+        found = set()
+        for name, parent in uses(*expressions):
+            if self.has_rows(name.key):
+                index = windows.get(name.span) or self.index(name, parent)
+                is_range = any(isinstance(node, tree.Slice | tree.Conditional) for node in tree.walk(index))
+                takes_many = is_range or name.span in windows or isinstance(index, tree.OmittedIndex)
+                if takes_many and statement.loop_variables.isdisjoint(identifiers(index)):
+                    found.add(name.key)
+        return found
+
+
+def _operands(node: tree.Node) -> list[tree.Node]:
+    return [] if isinstance(node, tree.Call | tree.Indexed) else tree.children(node)

@@ -9,9 +9,11 @@ unknown.
 from typing import NamedTuple
 
 from stanchion.core.errors import UnsupportedError
-from stanchion.language.program import DATA, MODEL, PARAMETERS, TARGET, TRANSFORMED_DATA, Program
-from stanchion.language.rewriting import density_only, edited
-from stanchion.language.syntax import Statement
+from stanchion.language import tree
+from stanchion.language.dependencies import TARGET, SimpleStatement
+from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, Program
+from stanchion.language.queries import identifiers
+from stanchion.language.rewriting import appended, density_only, edited, removed
 
 WAY_OUT = 'Give it yourself, as in prior={"mu": scipy.stats.norm(0, 1)}.'
 # With no statement, these have a uniform prior over a bounded set.
@@ -33,15 +35,23 @@ class Separation(NamedTuple):
     assumed: list[str]
 
 
-def _subjects(program: Program, statement: Statement) -> list[set[str]]:
+def _terms(program: Program) -> list[SimpleStatement]:
+    return [statement for statement in program.statements if TARGET in statement.assigned]
+
+
+def _origins(program: Program, statement: SimpleStatement) -> set[str]:
+    return program.ancestors(statement.inputs - {TARGET})
+
+
+def _subjects(program: Program, statement: SimpleStatement) -> list[set[str]]:
     """For each density that a statement adds, directly or through a local variable, what its left side depends on."""
-    feeding = program.ancestors(program.inputs(statement) - {TARGET}) - {TARGET}
+    feeding = _origins(program, statement) - {TARGET}
     subjects = []
     for left, _, _, source in program.distributed:
-        if source is statement or program.assigned(source) & feeding:
-            headers = [c.header for c in source.controls if c.keyword == "for" and c.header[0] in left]
-            named = left + tuple(token for header in headers if ":" not in header for token in header)
-            subjects.append(program.ancestors(program.mentioned(MODEL, named)))
+        if source is statement or source.assigned & feeding:
+            loops = [loop for loop in source.around.loops if isinstance(loop, tree.ForEach)]
+            containers = [loop.container for loop in loops if loop.variable.identifier in identifiers(left)]
+            subjects.append(program.ancestors(program.reads(left, *containers)))
     return subjects
 
 
@@ -49,10 +59,10 @@ def separate(program: Program) -> Separation:
     program = density_only(program)
     parameters = set(program.names(PARAMETERS))
     data = set(program.names(DATA, TRANSFORMED_DATA))
-    real_arrays = {n for n in data if program.variables[n].type.sizes and program.variables[n].type.kind != "int"}
+    real_arrays = {n for n in data if program.types[n].sizes and program.types[n].kind != "int"}
     likelihood, priors, unclear = [], [], []
-    for statement in (s for s in program.statements if TARGET in program.assigned(s)):
-        subjects, inputs = _subjects(program, statement), program.ancestors(program.inputs(statement) - {TARGET})
+    for statement in _terms(program):
+        subjects, inputs = _subjects(program, statement), _origins(program, statement)
         if subjects and not any(subject & parameters for subject in subjects):
             likelihood.append(statement)
         elif subjects and all(subject & parameters and not subject & real_arrays for subject in subjects):
@@ -64,7 +74,7 @@ def separate(program: Program) -> Separation:
     flat = {name for name in parameters.difference(*(own for own, _ in priors)) if not _is_bounded(program, name)}
     assumed = [program.source.place(statement.line) for statement, _ in unclear]
     for place, (statement, inputs) in zip(assumed, unclear, strict=True):
-        if inputs & flat or not any(program.variables[name].type.sizes for name in inputs & data):
+        if inputs & flat or not any(program.types[name].sizes for name in inputs & data):
             raise UnsupportedError(
                 f"{place} may belong to the prior or the likelihood, so the prior is unknown. {WAY_OUT}"
             )
@@ -72,23 +82,23 @@ def separate(program: Program) -> Separation:
     if not likelihood:
         raise UnsupportedError(f"No statement gives data a distribution, so the prior cannot be told apart. {WAY_OUT}")
     improper, size = set(flat), -1
-    while size != (size := len(improper)):
+    while size != len(improper):
+        size = len(improper)
         improper |= {name for own, inputs in priors if inputs & improper for name in own}
         improper |= {name for name in parameters if program.ancestors([name]) & improper}
-    end = program.blocks[MODEL][1] - 1
     anchors = " ".join(_anchor(program, name) for name in sorted(flat))
-    edits = [(statement.span, "{}") for statement in likelihood]
-    return Separation(edited(program, [*edits, ((end, end), anchors)]), flat, improper, assumed)
+    edits = [*removed(likelihood), appended(program.blocks[MODEL], anchors)]
+    return Separation(edited(program, edits), flat, improper, assumed)
 
 
 def _is_bounded(program: Program, name: str) -> bool:
-    declared = program.variables[name].type
+    declared = program.types[name]
     return declared.kind in COMPACT_KINDS or {"lower", "upper"} <= declared.bounds.keys()
 
 
 def _anchor(program: Program, name: str) -> str:
     """A statement that keeps a parameter with no prior from wandering while the others are sampled."""
-    declared, loops, element = program.variables[name].type, "", name
+    declared, loops, element = program.types[name], "", name
     for depth in range(declared.array_rank):
         loops += f"for (anchored_{depth} in 1:size({element})) "
         element += f"[anchored_{depth}]"
@@ -97,11 +107,10 @@ def _anchor(program: Program, name: str) -> str:
 
 def without_terms(program: Program) -> Program:
     """Without any statement that adds to the density, which leaves the Jacobian alone."""
-    return edited(program, [(s.span, "{}") for s in program.statements if TARGET in program.assigned(s)])
+    return edited(program, removed(_terms(program)))
 
 
 def linked_parameters(program: Program) -> list[set[str]]:
     """For each statement that adds to the density, the parameters that it depends on."""
     parameters = set(program.names(PARAMETERS))
-    statements = [s for s in program.statements if TARGET in program.assigned(s)]
-    return [program.ancestors(program.inputs(s) - {TARGET}) & parameters for s in statements]
+    return [_origins(program, statement) & parameters for statement in _terms(program)]

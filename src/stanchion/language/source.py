@@ -11,8 +11,9 @@ from stanchion.core.errors import InputError, LimitError, ProgramError
 from stanchion.core.files import PathLike, read_text
 from stanchion.core.limits import INCLUDE_DEPTH, PROGRAM_BYTES
 
-STRING_OR_COMMENT = r'"[^"\n]*"|//[^\n]*|/\*.*?(?:\*/|\Z)'
-INCLUDE = re.compile(rf'{STRING_OR_COMMENT}|#include\s+(?:"([^"\n]+)"|<([^>\n]+)>|(\S+))', re.DOTALL)
+STRING = r'"[^"\n]*"'
+COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+INCLUDE = re.compile(rf'{STRING}|{COMMENT}|#include\s+(?:"([^"\n]+)"|<([^>\n]+)>|(\S+))', re.DOTALL)
 
 # Text pasted from web pages and word processors has spaces that look ordinary, or cannot be seen.
 ODD_SPACES = str.maketrans(
@@ -64,9 +65,9 @@ class _Expansion:
             line = text.count("\n", 0, odd.start()) + 1
             raise ProgramError(f"{name}, line {line}: {odd[0]!r} is not text. Save the program as UTF-8.")
         if not text.isascii():
-            text = re.sub(r'("[^"\n]*")|[^"]+', lambda m: m[1] or m[0].translate(ODD_SPACES), text)
+            text = re.sub(rf'({STRING})|[^"]+', lambda m: m[1] or m[0].translate(ODD_SPACES), text)
         position, line = 0, 1
-        for match in INCLUDE.finditer(text) if "#include" in text else ():
+        for match in INCLUDE.finditer(text):
             if wanted := match[1] or match[2] or match[3]:
                 self._emit(text[position : match.start()] + "\n", name, line)
                 line += text.count("\n", position, match.end())

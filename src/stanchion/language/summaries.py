@@ -10,20 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stanchion.language.expressions import evaluate
-from stanchion.language.program import DATA, GENERATED, MODEL, PARAMETERS, TARGET, Program, is_measured
-from stanchion.language.rows import Rows
-from stanchion.language.syntax import (
-    Control,
-    Expression,
-    Function,
-    Statement,
-    bracketed,
-    calls,
-    spelled,
-    split,
-    targets,
+from stanchion.language import tree
+from stanchion.language.dependencies import TARGET, SimpleStatement
+from stanchion.language.evaluation import evaluate
+from stanchion.language.printer import printed
+from stanchion.language.program import DATA, GENERATED, MODEL, PARAMETERS, Function, Program
+from stanchion.language.queries import (
+    find,
+    identifiers,
+    is_whole_number,
+    last_operand,
+    left_edge,
+    outside_brackets,
+    uses,
 )
+from stanchion.language.rows import ChangedRows
+from stanchion.language.tree import Expression, Name
 
 SCALINGS = {
     "mean", "sd", "variance", "min", "max", "quantile", "norm1", "norm2", "rank", "sort_indices_asc",
@@ -37,31 +39,31 @@ GRIDS = {"linspaced_array", "linspaced_vector", "linspaced_row_vector"}
 type Found = Iterator[tuple[Expression, str, set[str]]]
 
 
-class Summary(NamedTuple):
+class DataSummary(NamedTuple):
     """`expression` gives its value, and `kind` is shared by those that do the same to the same data."""
 
     expression: Expression
     kind: tuple[str, frozenset[str]] | None
-    statement: Statement
+    statement: SimpleStatement
 
 
 def changed_summaries(
     program: Program, old: Mapping[str, Any], new: Mapping[str, Any], changed: Collection[str], rows: Collection[str]
 ) -> dict[str, str]:
     """Each variable that holds or uses a changed summary on which the fit relied, with the summary and its place."""
-    finder = _Finder(Rows(program, changed, rows))
+    finder = _SummaryFinder(ChangedRows(program, changed, rows))
     statements = [statement for statement in program.statements if statement.block not in (DATA, PARAMETERS)]
     summaries = [summary for statement in statements for summary in finder.summaries(statement)]
-    fitted = [s for s in summaries if program.assigned(s.statement) & program.fitted]
+    fitted = [s for s in summaries if s.statement.assigned & program.fitted]
     # Generated quantities cannot see the model's own variables, so they work the same summary out again.
     repeatable = {s.kind for s in fitted if s.kind and not _is_prior(program, s.statement)}
     repeated = [s for s in summaries if s.statement.block == GENERATED and s.kind in repeatable]
     before, after = program.constants(old), program.constants(new)
     return {
-        key: f"{spelled(expression)} ({program.source.place(statement.line)})"
+        key: f"{printed(expression)} ({program.source.place(statement.line)})"
         for expression, _, statement in reversed(fitted + repeated)
         if _differ(evaluate(expression, before), evaluate(expression, after))
-        for key in program.assigned(statement) - {TARGET}
+        for key in statement.assigned - {TARGET}
     }
 
 
@@ -69,137 +71,166 @@ def _differ(was: Any, now: Any) -> bool:
     return was is None or now is None or np.shape(was) != np.shape(now) or not np.allclose(was, now, 1e-12, 0)
 
 
-def _is_prior(program: Program, statement: Statement) -> bool:
-    lefts = [left for left, _, _, found in program.distributed if found is statement]
-    return any(
-        len(left) == 1 and program.is_in(left[0], PARAMETERS) and not program.types[left[0]].sizes for left in lefts
-    )
+def _is_prior(program: Program, statement: SimpleStatement) -> bool:
+    names = [left.key for left, _, _, found in program.distributed if found is statement and isinstance(left, Name)]
+    return any(program.is_in(name, PARAMETERS) and not program.types[name].sizes for name in names)
 
 
-class _Finder:
-    def __init__(self, rows: Rows) -> None:
+class _SummaryFinder:
+    def __init__(self, rows: ChangedRows) -> None:
         self.program, self.rows = rows.program, rows
         self.random = self.program.descendants(self.program.names(PARAMETERS))
 
-    def summaries(self, statement: Statement) -> Iterator[Summary]:
-        for find in (self._calls, self._products, self._origins, self._scales, self._totals):
-            for expression, how, keys in find(statement):
+    def summaries(self, statement: SimpleStatement) -> Iterator[DataSummary]:
+        for search in (self._calls, self._products, self._origins, self._scales, self._totals):
+            for expression, how, keys in sorted(search(statement), key=lambda found: found[0].span[0]):
                 origins = frozenset(self.program.ancestors(keys) & (self.rows.arrays | self.rows.resized))
-                yield Summary(expression, (how, origins) if self.random.isdisjoint(keys) else None, statement)
+                yield DataSummary(expression, (how, origins) if self.random.isdisjoint(keys) else None, statement)
 
-    def _calls(self, statement: Statement) -> Found:
-        for function, inside in calls(statement.tokens):
-            arguments, call = split(inside), (function, "(", *inside, ")")
-            if function in self.program.functions:
-                taken = [arguments[i] for i in _summarised(self.program, function) if i < len(arguments)]
-                if keys := {key for argument in taken for key in self.rows.spanned(statement, argument)}:
-                    yield call, function, keys
-            elif _reduces(function, arguments, REDUCTIONS) and self.rows.spanned(statement, inside):
-                yield call, function, self.program.read_by(statement, inside)
-            elif function in GRIDS and (counts := self.rows.resized.intersection(arguments[0])):
-                yield call, function, counts
+    def _calls(self, statement: SimpleStatement) -> Found:
+        for call in statement.find(tree.Call):
+            if call.function in self.program.functions:
+                if keys := self.rows.spanned(statement, *_summarised(self.program, call)):
+                    yield call, call.function, keys
+            elif _reduces(call, REDUCTIONS) and self.rows.spanned(statement, *call.arguments):
+                yield call, call.function, self.program.reads(*call.arguments)
+            elif call.function in GRIDS and (counts := self.rows.resized & identifiers(call.arguments[0])):
+                yield call, call.function, counts
 
-    def _products(self, statement: Statement) -> Found:
+    def _products(self, statement: SimpleStatement) -> Found:
         """X' * x adds over rows."""
-        tokens = statement.tokens
-        for token in (token for i, token in enumerate(tokens) if tokens[i + 1 : i + 3] == ("'", "*")):
-            if (key := self.program.key(statement, token)) in self.rows.affected and self.rows.axis(key) == 0:
-                yield (token, "'", "*", "..."), "product", {key}
+        for left in _left_operands(statement, "*"):
+            match left:
+                case tree.Transpose(Name(key=key)) if key in self.rows.affected and self.rows.axis(key) == 0:
+                    yield tree.Binary("*", left, Name("..."), span=left.span), "product", {key}
 
-    def _origins(self, statement: Statement) -> Found:
+    def _origins(self, statement: SimpleStatement) -> Found:
         """The first or last row, subtracted from the others or dividing them."""
-        tokens = statement.tokens
-        left = tokens[: tokens.index("=")] if "=" in tokens and not statement.type else ()
-        if left[1:2] == ("[",) and {",", ":", *statement.loop_variables}.isdisjoint(left):
-            return  # One row is set from others, as the first and last of a series are.
-        for position in (position for position, before in _operands(tokens) if before in ("-", "/", "./")):
-            index = self.rows.index(statement, tokens, position)
-            if index and len(index) == 1 and (index[0].isdigit() or index[0] in self.rows.counts):
-                name = tokens[position]
-                yield (name, "[", *bracketed(tokens, position + 1), "]"), "origin", {self.program.key(statement, name)}
+        if _sets_one_row(statement):
+            return  # It is set from others, as the first and last of a series are.
+        for _, name, parent in _subtracted_or_dividing(statement):
+            if isinstance(parent, tree.Indexed) and self.rows.has_rows(name.key):
+                index = self.rows.index(name, parent)
+                if is_whole_number(index) or (isinstance(index, Name) and index.key in self.rows.counts):
+                    yield parent, "origin", {name.key}
 
-    def _scales(self, statement: Statement) -> Found:
+    def _scales(self, statement: SimpleStatement) -> Found:
         """The number of rows as a divisor, or its middle as in n - (N + 1) / 2.0."""
-        tokens = statement.tokens
-        for position, before in _operands(tokens):
-            is_middle = before == "-" and "/" in tokens[position + 1 : position + 5]
-            if tokens[position] in self.rows.resized and (before in ("/", "./") or is_middle):
-                yield (tokens[position],), "scale", {tokens[position]}
+        for operator, name, _ in _subtracted_or_dividing(statement):
+            if name.key in self.rows.resized and (operator != "-" or _is_soon_divided(name, statement)):
+                yield name, "scale", {name.key}
 
-    def _totals(self, statement: Statement) -> Found:
+    def _totals(self, statement: SimpleStatement) -> Found:
         """Variables without rows that are computed from rows, and outlive any loop over them."""
-        rows, loop = self.rows, self.rows.loop(statement)
-        sources = {key for key in self.program.inputs(statement) & rows.affected if rows.axis(key) is not None}
-        for key in self.program.assigned(statement) - self.random - {TARGET} if sources else ():
-            name = key.partition("@")[0]
-            accumulates = loop and ("+=" in statement.tokens or statement.tokens.count(name) > 1)
-            is_shared = statement.block not in (MODEL, GENERATED)
-            if rows.axis(key) is None and (is_shared or accumulates) and (not loop or self._outlives(key, loop)):
-                yield (name,), "total", sources
+        if not (sources := set(filter(self.rows.has_rows, statement.inputs))):
+            return
+        loop, is_shared = self.rows.loop(statement), statement.block not in (MODEL, GENERATED)
+        for key in statement.assigned - self.random - {TARGET}:
+            name = Name(key.partition("@")[0])
+            accumulates = loop and (_operator(statement) == "+=" or statement.find(Name).count(name) > 1)
+            is_candidate = self.rows.axis(key) is None and (is_shared or accumulates)
+            if is_candidate and (not loop or self._outlives(key, name, loop)):
+                yield name, "total", sources
 
-    def _outlives(self, key: str, loop: Control) -> bool:
+    def _outlives(self, key: str, name: Name, loop: tree.Span) -> bool:
         """Whether the value that a loop leaves is read, other than in a loop that sets it afresh for each row."""
-        name, statements = key.partition("@")[0], self.program.statements
-        resets = [s for s in statements if s.tokens[:2] == (name, "=") and s.tokens.count(name) == 1]
-        scratch_in = {loop, *filter(None, map(self.rows.loop, resets))}
-        return any(
-            key in self.program.inputs(s) for s in statements if s not in resets and scratch_in.isdisjoint(s.controls)
-        )
+        resets = [s for s in self.program.statements if _resets(s, name)]
+        scratch_in = {loop, *map(self.rows.loop, resets)}
+        readers = [s for s in self.program.statements if key in s.inputs and s not in resets]
+        return any(scratch_in.isdisjoint(outer.span for outer in s.around.loops) for s in readers)
 
 
-def _operands(tokens: Expression) -> Iterator[tuple[int, str]]:
-    """The position of each name outside all indices, and the token before it other than an opening bracket."""
-    indexing, before = 0, ""
-    for position, token in enumerate(tokens):
-        indexing += (token == "[") - (token == "]")
-        if token[0].isalpha() and not indexing:
-            yield position, before
-        before = before if token == "(" else token
+def _operator(statement: SimpleStatement) -> str | None:
+    if isinstance(statement.node, tree.Increment):
+        return "+="
+    return statement.node.operator if isinstance(statement.node, tree.Assignment) else None
 
 
-def _reduces(function: str, arguments: list[Expression], among: Collection[str]) -> bool:
-    return function in among and (len(arguments) == 1 or function not in ("min", "max", "log_sum_exp"))
-
-
-def _summarised(program: Program, name: str, callers: tuple[str, ...] = ()) -> set[int]:
-    """The positions of the arguments that a user's function, such as `standardise`, summarises."""
-    if name in callers:
-        return set()
-    return {
-        position
-        for function in program.functions[name]
-        for position, parameter in enumerate(function.parameters)
-        if _summarises(program, function, parameter, (*callers, name))
-    }
-
-
-def _summarises(program: Program, function: Function, parameter: str, callers: tuple[str, ...]) -> bool:
-    derived = {parameter}
-    divided = {a for s in function.statements for a, b in zip(s.tokens, s.tokens[1:], strict=False) if b in ("/", "/=")}
-    for statement in function.statements:
-        tokens = statement.tokens
-        for called, inside in calls(tokens):
-            arguments = split(inside)
-            if called in program.functions:
-                arguments = [arguments[i] for i in _summarised(program, called, callers) if i < len(arguments)]
-            elif not _reduces(called, arguments, REDUCTIONS if "/" in tokens else SCALINGS):
-                continue
-            if any(_takes_whole(argument, derived) for argument in arguments):
-                return True
-        if tokens[1:2] == ("+=",) and parameter in tokens and (tokens[0] in divided or "/" in tokens[2:]):
-            return bool(statement.controls) and derived.issuperset(set(tokens) & set(function.parameters))
-        if _takes_whole(tokens, derived) and set(tokens) & set(function.parameters) <= derived:
-            derived |= {name for name, value in statement.declared.items() if value}
-            derived |= set(targets(tokens)) if "=" in tokens and not statement.type else set()
+def _resets(statement: SimpleStatement, name: Name) -> bool:
+    match statement.node:
+        case tree.Assignment(Name(identifier), "=", value) if identifier == name.identifier:
+            return identifier not in identifiers(value)
     return False
 
 
-def _takes_whole(tokens: Expression, names: set[str]) -> bool:
+def _sets_one_row(statement: SimpleStatement) -> bool:
+    match statement.node:
+        case tree.Assignment(tree.Indexed() as left, "=") if statement.loop_variables.isdisjoint(identifiers(left)):
+            return not find(tree.Slice, left) and all(len(part.indices) == 1 for part in find(tree.Indexed, left))
+    return False
+
+
+def _left_operands(statement: SimpleStatement, operator: str) -> list[Expression]:
+    return [last_operand(node.left) for node in statement.find(tree.Binary) if node.operator == operator]
+
+
+def _subtracted_or_dividing(statement: SimpleStatement) -> Iterator[tuple[str, Name, tree.Node]]:
+    """Each variable that follows a minus or a division outside all indices, between that sign and its parent."""
+    for node in outside_brackets(statement.node):
+        if isinstance(node, tree.Unary | tree.Binary) and node.operator in ("-", "/", "./"):
+            edge = [node, *left_edge(tree.children(node)[-1])]
+            while isinstance(first := edge[-1], tree.Parenthesised):
+                edge += left_edge(first.inner)
+            if isinstance(first, Name):
+                yield node.operator, first, edge[-2]
+
+
+def _is_soon_divided(name: Name, statement: SimpleStatement) -> bool:
+    """Whether a division follows the name with at most one operand between them."""
+    operands = [node for node in statement.find(Expression) if isinstance(node, Name | tree.Number | tree.Call)]
+    following = [node.span[0] for node in operands if node.span > name.span][:2]
+    divisors = [node.right.span[0] for node in statement.find(tree.Binary) if node.operator == "/"]
+    return any(name.span[0] < divisor <= start for divisor in divisors for start in following)
+
+
+def _reduces(call: tree.Call, among: Collection[str]) -> bool:
+    return call.function in among and (len(call.arguments) == 1 or call.function not in ("min", "max", "log_sum_exp"))
+
+
+def _summarised(program: Program, call: tree.Call, callers: tuple[str, ...] = ()) -> list[Expression]:
+    """The arguments that a user's function, such as `standardise`, summarises."""
+    if call.function in callers:
+        return []
+    return [
+        given
+        for function in program.functions[call.function]
+        for argument, given in zip(function.arguments, call.arguments, strict=False)
+        if _summarises(program, function, argument.identifier, (*callers, call.function))
+    ]
+
+
+def _summarises(program: Program, function: Function, argument: str, callers: tuple[str, ...]) -> bool:
+    derived, arguments = {argument}, identifiers(*function.arguments)
+    divided = [left for statement in function.statements for left in _left_operands(statement, "/")]
+    divided += [a.left for s in function.statements for a in s.find(tree.Assignment) if a.operator == "/="]
+    for statement in function.statements:
+        node, divides = statement.node, bool(_left_operands(statement, "/"))
+        for call in statement.find(tree.Call):
+            if call.function in program.functions:
+                if _takes_whole(derived, *_summarised(program, call, callers)):
+                    return True
+            elif _reduces(call, REDUCTIONS if divides else SCALINGS) and _takes_whole(derived, *call.arguments):
+                return True
+        uses_no_other = identifiers(node) & arguments <= derived
+        match node:
+            case tree.Assignment(Name() as total, "+=") | tree.Increment(total) if argument in identifiers(node):
+                if divides or total in divided:
+                    return statement.around.is_nested and uses_no_other
+        if uses_no_other and _takes_whole(derived, node):
+            derived |= {declarator.name.identifier for declarator in statement.declarators if declarator.value}
+            if _operator(statement) == "=":
+                derived |= {key.partition("@")[0] for key in statement.assigned}
+    return False
+
+
+def _takes_whole(names: set[str], *nodes: tree.Node) -> bool:
     """Whether one of the variables appears with all its rows."""
-    return any(
-        token in names
-        and not is_measured(tokens, position)
-        and tokens[position - 2 : position] != ("row", "(")
-        and (tokens[position + 1 : position + 2] != ("[",) or tokens[position + 2 : position + 3] in ((":",), (",",)))
-        for position, token in enumerate(tokens)
-    )
+    for name, parent in uses(*nodes):
+        match parent:
+            case tree.Call("row", (first, *_)) if first is name:
+                continue
+            case tree.Indexed(base, (Expression() | tree.Slice(Expression()), *_)) if base is name:
+                continue
+        if name.identifier in names:
+            return True
+    return False

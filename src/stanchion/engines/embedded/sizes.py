@@ -10,9 +10,10 @@ from stanchion.data.binding import Data
 from stanchion.data.values import stan_json
 from stanchion.engines.embedded.native import Handle, NativeError
 from stanchion.engines.embedded.refusals import explained, refusal
-from stanchion.language.program import DATA, Program
+from stanchion.language.printer import printed
+from stanchion.language.program import DATA, FUNCTIONS, Program
 from stanchion.language.rewriting import silenced
-from stanchion.language.syntax import Expression, Type, spelled
+from stanchion.language.tree import Expression, Type
 
 
 def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
@@ -27,7 +28,7 @@ def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
             wanted = _sizes_from_stan(program, declarations, earlier, variable.type.sizes, seed)
             given = data.values[name].shape
             if given != wanted and (0 not in given or 0 not in wanted):
-                sizes = ", ".join(map(spelled, variable.type.sizes))
+                sizes = printed(*variable.type.sizes)
                 raise InputError(f"{name} has shape {given}, but is declared as [{sizes}], which is {wanted}.")
         earlier[name] = data.values[name]
 
@@ -42,14 +43,13 @@ def _loose_declaration(name: str, declared: Type, value: Any) -> str:
 def _sizes_from_stan(
     program: Program, declarations: str, values: Mapping[str, Any], sizes: tuple[Expression, ...], seed: int
 ) -> tuple[int, ...]:
-    outputs = " ".join(f"int stanchion_size_{axis} = {' '.join(size)};" for axis, size in enumerate(sizes))
-    text = (
-        f"{silenced(program).block_text('functions')}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
-    )
+    outputs = " ".join(f"int stanchion_size_{axis} = {printed(size)};" for axis, size in enumerate(sizes))
+    functions = printed(silenced(program).blocks[FUNCTIONS]) if FUNCTIONS in program.blocks else ""
+    text = f"{functions}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
     try:
         handle = Handle(text, stan_json(values), seed, fast_math=False)
     except NativeError as error:
         raise explained(program, error) from None
     if len(handle.columns()) != len(sizes) or np.isnan(row := handle.rows(np.empty((1, 0)), len(sizes))[0]).any():
-        raise refusal(program, f"it cannot work out the size [{', '.join(map(spelled, sizes))}]")
+        raise refusal(program, f"it cannot work out the size [{printed(*sizes)}]")
     return tuple(map(int, row))

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanchion.data.binding import Data
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
-from stanchion.language.rewriting import body_start, edited, type_text
-from stanchion.language.syntax import Type, spelled
+from stanchion.language.queries import identifiers
+from stanchion.language.rewriting import Edit, appended, declaration, edited, inserted, prepended, without_bounds
+from stanchion.language.tree import GetTarget, Number, Type
 from stanchion.nuts.reparameterise.warp import Warp
 
 PREFIX = "stanchion_warp_"
@@ -34,11 +35,10 @@ class Parameter(NamedTuple):
 
 def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: int) -> list[Parameter]:
     """The parameters that can take part in a warp. There are none unless all `dim` coordinates are accounted for."""
-    if MODEL not in program.blocks or any(("target", "(") in pairwise(s.tokens) for s in program.statements):
+    if MODEL not in program.blocks or any(statement.find(GetTarget) for statement in program.statements):
         return []
     variables = [program.variables[name] for name in program.names(PARAMETERS)]
-    needed = {token for v in variables for bound in v.type.bounds.values() for token in bound}
-    needed |= {token for v in variables for size in v.type.sizes for token in size}
+    needed = identifiers(*(variable.type for variable in variables))
     found, start = [], 0
     for name, _, declared, statement in variables:
         shape: Any = program.shape(name, constants)
@@ -46,11 +46,11 @@ def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: 
             return []
         end = start + _free_size(declared, shape)
         bounds = declared.bounds
-        positive = bounds in ({"lower": ("0",)}, {"lower": ("0.0",)})
+        positive = bounds in ({"lower": Number("0")}, {"lower": Number("0.0")})
         affine = bool(bounds) and bounds.keys() <= {"offset", "multiplier"}
         is_vector = declared.kind == "vector" and len(shape) == 1
         if declared.kind in FREE_KINDS and len(shape) <= 2 and (positive or not bounds or (affine and is_vector)):
-            found.append(Parameter(name, slice(start, end), shape, positive, needed.isdisjoint(statement.declared)))
+            found.append(Parameter(name, slice(start, end), shape, positive, needed.isdisjoint(statement.assigned)))
         start = end
     return found if start == dim else []
 
@@ -68,7 +68,7 @@ def _free_size(declared: Type, shape: tuple[int, ...]) -> int:
 
 
 def can_anchor(program: Program, parameter: Parameter) -> bool:
-    return len(parameter.shape) <= 1 and (parameter.positive or not program.variables[parameter.name].type.bounds)
+    return len(parameter.shape) <= 1 and (parameter.positive or not program.types[parameter.name].bounds)
 
 
 def warped(program: Program, data: Data, warp: Warp) -> tuple[Program, Data]:
@@ -90,44 +90,44 @@ def warped(program: Program, data: Data, warp: Warp) -> tuple[Program, Data]:
         if stretched.size:
             values[f"{PREFIX}stretch_{effect.name}"] = warp.stretch[rows][:, stretched]
         steps += _restoring(program, effect, shifted.tolist(), stretched.tolist())
-        terms += [f"sum({PREFIX}w_{effect.name})"] * effect.positive
+        if effect.positive:
+            terms.append(f"sum({PREFIX}w_{effect.name})")
     steps.append(f"{PREFIX}added = {' + '.join(terms)};")
-    declarations = "".join(f"{type_text(program.variables[e.name].type)} {e.name}; " for e in effects)
+    declarations = " ".join(declaration(without_bounds(program.types[e.name]), e.name) for e in effects)
     given = " ".join(f"{('vector', 'matrix')[x.ndim - 1]}{list(x.shape)} {name};" for name, x in values.items())
-    model_end = program.blocks[MODEL][1] - 1
     edits = [
         _opening(program, DATA, given, before=(TRANSFORMED_DATA, PARAMETERS)),
         *_freeing(program, effects),
         _opening(
             program,
             TRANSFORMED_PARAMETERS,
-            f"{declarations}real {LOG_JACOBIAN}; real {PREFIX}added; {{ {' '.join(steps)} }}",
+            f"{declarations} real {LOG_JACOBIAN}; real {PREFIX}added; {{ {' '.join(steps)} }}",
             before=(MODEL,),
         ),
-        ((model_end, model_end), f" target += {PREFIX}added; "),
+        appended(program.blocks[MODEL], f" target += {PREFIX}added; "),
     ]
     return edited(program, edits), Data({**data.values, **values})
 
 
 def _departure(parameters: Iterable[Parameter], warp: Warp, number: int) -> str:
     coordinate = warp.anchors[number]
-    owner = next(p for p in parameters if p.coordinates.start <= coordinate < p.coordinates.stop)
-    value = f"{owner.name}[{coordinate - owner.coordinates.start + 1}]" if owner.shape else owner.name
+    anchor = next(p for p in parameters if p.coordinates.start <= coordinate < p.coordinates.stop)
+    value = f"{anchor.name}[{coordinate - anchor.coordinates.start + 1}]" if anchor.shape else anchor.name
     centre, share = (f"{PREFIX}{name}[{number + 1}]" for name in ("centre", "share"))
-    if owner.positive:
+    if anchor.positive:
         return f"log(1 - {share} + {share} * square(exp(-{centre}) * {value})) / (2 * {share})"
     return f"{value} - {centre}"
 
 
 def _restoring(program: Program, effect: Parameter, shifted: list[int], stretched: list[int]) -> list[str]:
     """Statements that compute an effect from its free counterpart, by way of a flat vector."""
-    name, declared, flat = effect.name, program.variables[effect.name].type, f"{PREFIX}w_{effect.name}"
+    name, declared, flat = effect.name, program.types[effect.name], f"{PREFIX}w_{effect.name}"
     shifts, stretches = ([f"{PREFIX}d[{number + 1}]" for number in numbers] for numbers in (shifted, stretched))
     middle = f"{PREFIX}shift_{name} * [{', '.join(['1', *shifts])}]'"
     free = f"{PREFIX}u_{name}"
     # The free counterpart keeps any multiplier, and so its Jacobian.
     multiplier, offset = (declared.bounds.get(bound) for bound in ("multiplier", "offset"))
-    total = f"fma({spelled(multiplier)}, {middle}, {free})" if multiplier else f"({middle} + {free})"
+    total = f"fma({printed(multiplier)}, {middle}, {free})" if multiplier else f"({middle} + {free})"
     factor = f" .* exp({PREFIX}stretch_{name} * [{', '.join(stretches)}]')" if stretches else ""
     value = f"exp({flat})" if effect.positive else flat
     as_kind = {"real": "to_array_1d", "vector": "", "row_vector": "to_row_vector"}
@@ -139,24 +139,25 @@ def _restoring(program: Program, effect: Parameter, shifted: list[int], stretche
         rows, length, row = *effect.shape, f"{PREFIX}row"
         part = value.replace(flat, f"segment({flat}, ({row} - 1) * {length} + 1, {length})")
         assignment = f"for ({row} in 1:{rows}) {name}[{row}] = {as_kind[declared.kind]}({part});"
-    moved = f"{total}{factor} + ({spelled(offset)})" if offset else f"{total}{factor}"
+    moved = f"{total}{factor} + ({printed(offset)})" if offset else f"{total}{factor}"
     return [f"vector[{effect.size}] {flat} = {moved};", assignment]
 
 
-def _freeing(program: Program, effects: list[Parameter]) -> Iterable[tuple[tuple[int, int], str]]:
+def _freeing(program: Program, effects: list[Parameter]) -> Iterable[Edit]:
     """Declare a free vector in the place of each effect. One statement may declare other parameters too."""
     sizes = {effect.name: effect.size for effect in effects}
     for statement in dict.fromkeys(program.variables[name].statement for name in sizes):
-        assert statement.type
-        multiplier = statement.type.bounds.get("multiplier")
-        free = f"vector<multiplier={spelled(multiplier)}>" if multiplier else "vector"
-        own = statement.spelled_type
-        parts = [f"{free}[{sizes[n]}] {PREFIX}u_{n};" if n in sizes else f"{own} {n};" for n in statement.declared]
-        yield statement.span, " ".join(parts)
+        names = [declarator.name.key for declarator in statement.declarators]
+        declared = program.types[names[0]]
+        multiplier = declared.bounds.get("multiplier")
+        free = f"vector<multiplier={printed(multiplier)}>" if multiplier else "vector"
+        parts = [f"{free}[{sizes[n]}] {PREFIX}u_{n};" if n in sizes else declaration(declared, n) for n in names]
+        yield statement.node.span, " ".join(parts)
 
 
-def _opening(program: Program, block: str, text: str, before: tuple[str, ...]) -> tuple[tuple[int, int], str]:
+def _opening(program: Program, block: str, text: str, before: tuple[str, ...]) -> Edit:
     """Put text at the start of a block, which is made if there is none."""
     if block in program.blocks:
-        return (body_start(program, block),) * 2, f" {text} "
-    return (min(program.blocks[b][0] for b in before if b in program.blocks),) * 2, f"{block} {{ {text} }} "
+        return prepended(program.blocks[block], f" {text} ")
+    following = next(program.blocks[name] for name in before if name in program.blocks)
+    return inserted(following.span[0], f"{block} {{ {text} }} ")
