@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from stanchion.core.arrays import Array
 from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
-from stanchion.data.layout import assembled, owner
+from stanchion.data.layout import assembled, variable_of
 from stanchion.reporting.variables import Names, select
 from stanchion.workflow.laplace import Approximation
 
@@ -31,7 +31,7 @@ class Draws:
 
     @property
     def variables(self) -> list[str]:
-        return list(dict.fromkeys(map(owner, self._draws)))
+        return list(dict.fromkeys(map(variable_of, self._draws)))
 
     def _selected(self, names: Names) -> dict[str, Array]:
         return select(self._draws, self._labels, self._draws if names is None else names)

@@ -8,7 +8,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
 from stanchion.data.factors import Factor, factor_along, factor_counted_by, factor_key, plain_label, size_of
-from stanchion.data.supplied import Supplied, is_pandas
+from stanchion.data.supplied import SuppliedData, is_pandas
 from stanchion.data.values import checked
 from stanchion.language.indexing import counted_size
 from stanchion.language.printer import printed
@@ -47,7 +47,7 @@ def carried_labels(value: Any) -> list[AxisLabels | None]:
 
 def align(
     program: Program,
-    supplied: Supplied,
+    supplied: SuppliedData,
     factors: dict[str, Factor],
     carried: Mapping[str, Sequence[AxisLabels | None]],
     for_fit: bool,
@@ -116,7 +116,7 @@ def _order(
 
 
 def collapse_groups(
-    program: Program, supplied: Supplied, factors: Mapping[str, Factor], fitted: Mapping[str, Any]
+    program: Program, supplied: SuppliedData, factors: Mapping[str, Factor], fitted: Mapping[str, Any]
 ) -> list[str]:
     """Reduce each column that is declared with one value for each group, and so repeats it, to those values."""
     columns = {name: supplied.values[name] for name in program.names(DATA) if name in supplied.columns}

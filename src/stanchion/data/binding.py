@@ -14,7 +14,7 @@ from stanchion.data.alignment import AxisLabels, align, carried_labels, collapse
 from stanchion.data.factors import Factor, encode, stated_factors
 from stanchion.data.labels import Labels, checked_dims, name_dimensions
 from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
-from stanchion.data.supplied import Supplied, gather
+from stanchion.data.supplied import SuppliedData, gather
 from stanchion.data.values import as_numbers, checked, stan_json
 from stanchion.language.program import DATA, Program
 
@@ -70,7 +70,7 @@ def bind(
 
 
 def convert(
-    program: Program, supplied: Supplied, factors: dict[str, Factor], fitted: Mapping[str, Any] | None = None
+    program: Program, supplied: SuppliedData, factors: dict[str, Factor], fitted: Mapping[str, Any] | None = None
 ) -> None:
     """Turn what was supplied into numbers in the order of their labels. `fitted` is the data of an earlier fit."""
     values, total = supplied.values, 0
@@ -98,14 +98,14 @@ def _take_labels(program: Program, values: dict[str, Any]) -> dict[str, list[Axi
 
 def in_label_order(program: Program, values: Mapping[str, Any], factors: Mapping[str, Factor]) -> dict[str, Any]:
     """Values of any variables, with each dict, Series and DataFrame put in the order of a fit's labels."""
-    supplied = Supplied(dict(values))
+    supplied = SuppliedData(dict(values))
     carried = {name: labels for name, labels in _take_labels(program, supplied.values).items() if any(labels)}
     supplied.values |= {name: as_numbers(name, supplied.values[name], program.types[name]) for name in carried}
     align(program, supplied, dict(factors), carried, for_fit=False)
     return supplied.values
 
 
-def require_all(program: Program, supplied: Supplied) -> None:
+def require_all(program: Program, supplied: SuppliedData) -> None:
     if missing := [name for name in program.names(DATA) if name not in supplied.values]:
         spare = supplied.spare_keys + supplied.spare_headers
         hints = {name: suggestion(name, spare).replace(" Did you mean", " (found") for name in missing}
@@ -114,7 +114,7 @@ def require_all(program: Program, supplied: Supplied) -> None:
         raise InputError(f"The data lack {names}.{way_out}")
 
 
-def checked_values(program: Program, supplied: Supplied, allow_nan: bool) -> dict[str, Any]:
+def checked_values(program: Program, supplied: SuppliedData, allow_nan: bool) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name in program.names(DATA):
         values[name] = checked(name, supplied.values[name], program.types[name], values, allow_nan)

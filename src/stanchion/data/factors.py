@@ -9,7 +9,7 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, suggestion
-from stanchion.data.supplied import Supplied, is_pandas
+from stanchion.data.supplied import SuppliedData, is_pandas
 from stanchion.data.values import as_array, is_missing
 from stanchion.language.indexing import counted_size, indexed_axes, needs_order
 from stanchion.language.printer import printed
@@ -120,7 +120,7 @@ def plain_label(cell: Any) -> int | str:
     return int(cell) if whole else str(cell)
 
 
-def encode(program: Program, supplied: Supplied, factors: dict[str, Factor], for_fit: bool) -> None:
+def encode(program: Program, supplied: SuppliedData, factors: dict[str, Factor], for_fit: bool) -> None:
     """Replace labels by codes in `supplied`, and add the factors that are new. A fit's own never change."""
     values = supplied.values
     counters = [name for name in program.names(DATA) if name in values and counted_size(program, name)]

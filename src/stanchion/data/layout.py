@@ -19,7 +19,7 @@ from stanchion.language.tree import Expression, Type
 type Place = tuple[slice | Array, tuple[int, ...]]
 
 
-def owner(part: str) -> str:
+def variable_of(part: str) -> str:
     """The declared variable that a part belongs to."""
     return part.partition(".")[0]
 
@@ -131,7 +131,7 @@ def as_initial_values(program: Program, parts: Mapping[str, Array]) -> dict[str,
         members = enumerate(zip(value, declared.members, strict=True), 1)
         return {str(number): nested(member, kind, kind.array_rank) for number, (member, kind) in members}
 
-    types = {name: program.types[name] for name in map(owner, parts)}
+    types = {name: program.types[name] for name in map(variable_of, parts)}
     return {name: nested(assembled(name, parts), kind, kind.array_rank) for name, kind in types.items()}
 
 
@@ -148,5 +148,5 @@ def column_names(program: Program, draws: Mapping[str, Array]) -> list[str]:
             if not declared.members:
                 yield from (f"{element}.real", f"{element}.imag") if declared.is_complex else (element,)
 
-    declared = dict.fromkeys(map(owner, draws))
+    declared = dict.fromkeys(map(variable_of, draws))
     return [column for name in declared for column in names(name, name, program.types[name], 1)]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from stanchion.data.binding import Data
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.language.hierarchy import non_centred
 from stanchion.language.program import Program
 from stanchion.language.rewriting import omitting
@@ -42,7 +42,9 @@ class Problem:
     def in_declared_order(self, parts: Iterable[str]) -> list[str]:
         """Those of a run's variables, or of their parts, that a fit keeps."""
         position = {name: number for number, name in enumerate(self.outputs)}
-        return sorted((part for part in parts if owner(part) in position), key=lambda part: position[owner(part)])
+        return sorted(
+            (part for part in parts if variable_of(part) in position), key=lambda part: position[variable_of(part)]
+        )
 
     def variant(self, program: Program, data: Data | None = None) -> "Problem":
         """Another program, to be run as it stands, with the same seed and engine."""

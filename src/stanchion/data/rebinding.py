@@ -11,7 +11,7 @@ from stanchion.data.binding import Data, checked_values, convert, require_all
 from stanchion.data.factors import Factor, factor_along, factor_counted_by
 from stanchion.data.labels import Labels, name_dimensions
 from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
-from stanchion.data.supplied import Supplied, gather, is_pandas
+from stanchion.data.supplied import SuppliedData, gather, is_pandas
 from stanchion.data.values import stan_json
 from stanchion.language.evaluation import evaluate
 from stanchion.language.indexing import counted_size, indexed_axes, size_variables
@@ -21,7 +21,7 @@ from stanchion.language.queries import identifiers
 from stanchion.language.tree import SQUARE_KINDS
 
 
-class Rebound(NamedTuple):
+class NewData(NamedTuple):
     """`changed` names the data that differ from the fit's. Those in `unknown` only hold stand-ins."""
 
     data: Data
@@ -29,7 +29,7 @@ class Rebound(NamedTuple):
     unknown: list[str]
 
 
-def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> Rebound:
+def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> NewData:
     supplied = gather(program, new_data, constants)
     _refuse_unknown_names(program, supplied, new_data is not None)
     for name in supplied.columns.intersection(program.observed):
@@ -45,7 +45,7 @@ def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> Reboun
     require_all(program, supplied)
     values = checked_values(program, supplied, allow_nan=any(np.isnan(x).any() for x in old.arrays.values()))
     changed = {name for name in values if name in unknown or not _same(values[name], old.values[name])}
-    return Rebound(Data(values, _labels(program, old, values, factors, rows, changed), factors), changed, unknown)
+    return NewData(Data(values, _labels(program, old, values, factors, rows, changed), factors), changed, unknown)
 
 
 def _sizes(program: Program, name: str) -> list[str]:
@@ -62,7 +62,7 @@ def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
     return {size for name in names for size in [s for s in _sizes(program, name) if s not in others][:1]}
 
 
-def _refuse_unknown_names(program: Program, supplied: Supplied, expects_values: bool) -> None:
+def _refuse_unknown_names(program: Program, supplied: SuppliedData, expects_values: bool) -> None:
     """A misspelt name would leave the fit's own values in place. A fit's whole data may come back, extras and all."""
     declared = program.names(DATA)
     left = [name for name in declared if name not in supplied.values]
@@ -93,7 +93,7 @@ def _lasting_factors(
     return {key: copy.deepcopy(f) for key, f in old.factors.items() if not any(f is other for other in ended)}
 
 
-def _settle_sizes(program: Program, old: Data, supplied: Supplied, factors: Mapping[str, Factor]) -> None:
+def _settle_sizes(program: Program, old: Data, supplied: SuppliedData, factors: Mapping[str, Factor]) -> None:
     """Numbers that the new values do not imply are the fit's. So are its group counts, which new rows may not reach."""
     scalars = [name for name in program.names(DATA) if not _sizes(program, name)]
     solve_sizes(program, supplied, factors)
@@ -106,7 +106,7 @@ def _settle_sizes(program: Program, old: Data, supplied: Supplied, factors: Mapp
     supplied.values = {name: old.values[name] for name in settled} | supplied.values
 
 
-def _carry_over(program: Program, old: Data, supplied: Supplied, rows: set[str], new_rows: set[str]) -> list[str]:
+def _carry_over(program: Program, old: Data, supplied: SuppliedData, rows: set[str], new_rows: set[str]) -> list[str]:
     """Keep the fit's values where they still apply. Return the names of the rest, which get stand-ins."""
     edited = [name for name, value in supplied.values.items() if not _same(value, old.values[name])]
     edited_rows = {size for name in edited for size in _sizes(program, name) if size in rows}

@@ -7,7 +7,7 @@ import numpy as np
 from stanchion.core.errors import InputError
 from stanchion.data.alignment import CODES
 from stanchion.data.factors import Factor, size_of
-from stanchion.data.supplied import Supplied
+from stanchion.data.supplied import SuppliedData
 from stanchion.data.values import checked
 from stanchion.language.evaluation import evaluate_size
 from stanchion.language.indexing import counted_size
@@ -21,7 +21,7 @@ from stanchion.language.tree import Expression, Name
 SPARSEST_NUMBERING = 100
 
 
-def solve_sizes(program: Program, supplied: Supplied, factors: Mapping[str, Factor]) -> None:
+def solve_sizes(program: Program, supplied: SuppliedData, factors: Mapping[str, Factor]) -> None:
     """Add the sizes that follow from the numbers of labels and from the shapes of the values."""
     values = supplied.values
     equations = [(parse_expression(size_of(key)), len(factor.labels)) for key, factor in factors.items()]
@@ -53,7 +53,7 @@ def _lengths(value: object, rank: int) -> tuple[int, ...]:
     return (1,) if (value.ndim, rank) == (0, 1) else ()
 
 
-def count_groups(program: Program, supplied: Supplied, columns: Iterable[str]) -> None:
+def count_groups(program: Program, supplied: SuppliedData, columns: Iterable[str]) -> None:
     """Take the number of groups, if still unknown, from the highest group number in a table's columns."""
     declared = {printed(size) for declared in program.types.values() for size in declared.sizes}
     for name in sorted(columns):
@@ -72,14 +72,14 @@ def count_groups(program: Program, supplied: Supplied, columns: Iterable[str]) -
         _solve(program, supplied, Name(size), highest)
 
 
-def fill_empty(program: Program, supplied: Supplied) -> None:
+def fill_empty(program: Program, supplied: SuppliedData) -> None:
     """An array that is declared to have no elements need not be given, as in CmdStan."""
     for name in (name for name in program.names(DATA) if name not in supplied.values):
         if 0 in program.shape(name, supplied.values):
             supplied.values[name] = np.empty(0)
 
 
-def _solve(program: Program, supplied: Supplied, size: Expression, length: int) -> None:
+def _solve(program: Program, supplied: SuppliedData, size: Expression, length: int) -> None:
     """If `size` has one unknown, such as N in N + 1, give it the only value that makes `size` equal `length`."""
     values = supplied.values
     unknowns = {name for name in identifiers(size) if name in program.variables and name not in values}

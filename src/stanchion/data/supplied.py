@@ -31,7 +31,7 @@ OTHER_FORMATS = (
 
 
 @dataclass
-class Supplied:
+class SuppliedData:
     """Raw values by declared name, which of them are columns of one table, and the keys and headers left over."""
 
     values: dict[str, Any] = field(default_factory=dict)
@@ -76,9 +76,9 @@ def loaded(data: Any) -> Any:
     raise InputError(f"Data must be a mapping, a DataFrame, or a JSON or CSV path, not a {type(data).__name__}.")
 
 
-def gather(program: Program, data: Any, constants: Any) -> Supplied:
+def gather(program: Program, data: Any, constants: Any) -> SuppliedData:
     """A value given by name takes precedence over a column, and `constants` over `data`."""
-    supplied = Supplied()
+    supplied = SuppliedData()
     data, constants = loaded(data), loaded(constants)
     for mapping in (source for source in (data, constants) if isinstance(source, Mapping)):
         given = {name: mapping[name] for name in program.names(DATA) if name in mapping}
@@ -93,7 +93,7 @@ def gather(program: Program, data: Any, constants: Any) -> Supplied:
     return supplied
 
 
-def _keyed(program: Program, table: Any, supplied: Supplied) -> Any:
+def _keyed(program: Program, table: Any, supplied: SuppliedData) -> Any:
     """A table of groups that repeats a column of the data, such as `county`, says by it which row is whose."""
     for name in (name for name in supplied.values if counted_size(program, name)):
         if positions := _positions(program, name, _headers(table)):
@@ -116,7 +116,7 @@ def _positions(program: Program, name: str, headers: list[str]) -> list[int]:
     return positions
 
 
-def _take_columns(program: Program, table: Any, supplied: Supplied) -> set[str]:
+def _take_columns(program: Program, table: Any, supplied: SuppliedData) -> set[str]:
     headers, names = _headers(table), set()
     taken: set[int] = set()
     for name in (name for name in program.names(DATA) if name not in supplied.values):

@@ -12,7 +12,7 @@ from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError
 from stanchion.core.run import Run
 from stanchion.core.settings import StanSettings
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.data.problem import Problem
 from stanchion.engines.bfgs import Known
 from stanchion.language.program import PARAMETERS
@@ -169,7 +169,7 @@ def as_run(
     return Run(
         draws={name: values[:, warm:] for name, values in variables.items()},
         stats={name: values[:, warm:] for name, values in stats.items()},
-        parameters=tuple(name for name in variables if problem.program.is_in(owner(name), PARAMETERS)),
+        parameters=tuple(name for name in variables if problem.program.is_in(variable_of(name), PARAMETERS)),
         settings=StanSettings(
             sampler="simulation" if simulated else "nuts",
             seed=problem.seed,

@@ -8,7 +8,7 @@ import xarray as xr
 
 from stanchion.core.arrays import Array
 from stanchion.data.labels import Labels
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.nuts.posterior import Posterior
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -84,7 +84,9 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
         observed = {*posterior.problem.program.observed, *posterior.roles.replicates.values()}
         data = {_free(name): (name, values) for name, values in posterior.problem.data.arrays.items()}
         for group, is_observed in (("observed_data", True), ("constant_data", False)):
-            members = {name: entry for name, entry in data.items() if (owner(entry[0]) in observed) == is_observed}
+            members = {
+                name: entry for name, entry in data.items() if (variable_of(entry[0]) in observed) == is_observed
+            }
             groups[group] = dataset(members, labels, sampled=False, pointwise=is_observed)
     attributes: dict[str, Any] = {"inference_library": "stanchion", "sample_dims": list(SAMPLE_DIMS)}
     attributes |= {key: value for key, value in run.settings.as_dict().items() if type(value) in (int, float, str)}

@@ -9,7 +9,7 @@ import numpy as np
 from stanchion.core.arrays import Array, element_names
 from stanchion.core.errors import InputError, unknown_name
 from stanchion.data.labels import Labels
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.nuts.posterior import Posterior
 
 type Names = str | Iterable[str] | None
@@ -45,7 +45,7 @@ def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str
         raise InputError("There is nothing to show: name at least one variable.")
     for name in wanted:
         base = str(name).partition("[")[0]
-        if parts := [part for part in draws if name in (part, owner(part))]:
+        if parts := [part for part in draws if name in (part, variable_of(part))]:
             chosen |= {part: draws[part] for part in parts}
         elif base in draws:
             shape = draws[base].shape[2:]

@@ -11,9 +11,9 @@ from stanchion.core.run import Run
 from stanchion.core.streams import first_simulated_chain
 from stanchion.data.binding import Data
 from stanchion.data.labels import Labels
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.data.problem import Problem
-from stanchion.data.rebinding import Rebound, rebind, refuse_resized_parameters, row_sizes
+from stanchion.data.rebinding import NewData, rebind, refuse_resized_parameters, row_sizes
 from stanchion.engines.protocol import Engine, Plan
 from stanchion.engines.selection import for_generating, open_engine
 from stanchion.language.program import DATA, GENERATED, TRANSFORMED_PARAMETERS, Program
@@ -35,13 +35,15 @@ def predict(
     program = without_generated(program, set(derived) - set(wanted))
     with open_engine(for_generating(problem.variant(program, new.data)), monitor) as engine:
         draws = _generated(engine, run, seed)
-    generated = [values for part, values in draws.items() if program.is_in(owner(part), GENERATED) and values.size]
+    generated = [
+        values for part, values in draws.items() if program.is_in(variable_of(part), GENERATED) and values.size
+    ]
     if generated and all(np.isnan(values[:, 0]).all() and np.isnan(values).all() for values in generated):
         raise ComputationError(
             "Stan rejected the generated quantities of every draw, or they are all NaN. "
             "Look in the new data for a value that a distribution or a declared bound does not allow."
         )
-    return {part: draws[part] for name in wanted for part in draws if owner(part) == name}, new.data.labels
+    return {part: draws[part] for name in wanted for part in draws if variable_of(part) == name}, new.data.labels
 
 
 def _generated(engine: Engine, run: Run, seed: int) -> dict[str, Array]:
@@ -52,7 +54,7 @@ def _generated(engine: Engine, run: Run, seed: int) -> dict[str, Array]:
     return {name: values.reshape(run.chains, run.length, *values.shape[1:]) for name, values in generated.items()}
 
 
-def _predictable(program: Program, old: Data, new: Rebound) -> list[str]:
+def _predictable(program: Program, old: Data, new: NewData) -> list[str]:
     """The derived variables that the new data determine rightly. Raise if those are not the ones that matter."""
     derived = program.names(TRANSFORMED_PARAMETERS, GENERATED)
     main = set(program.names(GENERATED) or derived)

@@ -8,7 +8,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.run import Run
 from stanchion.core.settings import StanSettings
-from stanchion.data.layout import owner
+from stanchion.data.layout import variable_of
 from stanchion.engines.protocol import ChainError, Engine, NutsAdaptation, Plan, StanDensity, Trace
 from stanchion.language.program import PARAMETERS
 from stanchion.nuts.reparameterise.rewriting import LOG_JACOBIAN, warped
@@ -63,7 +63,7 @@ class Warping:
         """The run as the program that was written would have given it."""
         assert isinstance(run.settings, StanSettings)
         names = self.problem.in_declared_order(run.draws)
-        parameters = tuple(name for name in names if self.problem.program.is_in(owner(name), PARAMETERS))
+        parameters = tuple(name for name in names if self.problem.program.is_in(variable_of(name), PARAMETERS))
 
         def own(draws: Mapping[str, Array], stats: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
             if not draws:

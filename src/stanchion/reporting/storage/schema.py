@@ -13,7 +13,7 @@ from stanchion.data.binding import Data, checked_values
 from stanchion.data.factors import Factor
 from stanchion.data.labels import Labels
 from stanchion.data.problem import Problem
-from stanchion.data.supplied import Supplied
+from stanchion.data.supplied import SuppliedData
 from stanchion.diagnostics.findings import Finding
 from stanchion.engines.protocol import NutsAdaptation
 from stanchion.language.program import read_program
@@ -159,6 +159,6 @@ def _write_problem(problem: Problem) -> Saved:
 
 def _read_problem(saved: Saved, non_centred: tuple[str, ...]) -> Problem:
     program = read_program(SOURCE.read(saved["source"], origins=tuple(map(tuple, saved["source"]["origins"]))))
-    values = checked_values(program, Supplied(saved["data"]), allow_nan=True)
+    values = checked_values(program, SuppliedData(saved["data"]), allow_nan=True)
     data = Data(values, LABELS.read(saved["labels"]), {size: FACTOR.read(x) for size, x in saved["factors"].items()})
     return Problem(program, data, int(saved["seed"]), saved["engine"], tuple(saved["omitted"]), non_centred)
