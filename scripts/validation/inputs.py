@@ -36,7 +36,7 @@ def study(title: str, check: Callable[[Any], object], cases: Sequence[Any]) -> b
     return not failures
 
 
-def main(folder: Path) -> bool:
+def studies(folder: Path) -> bool:
     paths = sorted([*(ROOT / "stan").glob("*.stan"), *(ROOT.parent / "shared").glob("*/**/*.stan")])
     texts = [path.read_text() for path in paths] + [runnable_program(seed, 2)[0] for seed in range(5)]
     with_data = [path.parent for path in paths if path.with_name("data.json").exists()]
@@ -65,6 +65,10 @@ def main(folder: Path) -> bool:
     return all(passed)
 
 
+def main() -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        return studies(Path(folder))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(not main(Path(scratch)))
+    sys.exit(not main())
