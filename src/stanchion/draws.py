@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, Names
 from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
 from stanchion.data.layout import assembled, variable_of
-from stanchion.reporting.variables import Names, select
+from stanchion.data.selection import select
 from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:

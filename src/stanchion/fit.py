@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from stanchion.core.arguments import whole_number
+from stanchion.core.arrays import Names
 from stanchion.core.errors import FitWarning, InputError
 from stanchion.core.estimate import Estimate
 from stanchion.core.files import PathLike
@@ -17,7 +18,6 @@ from stanchion.diagnostics.findings import Diagnosis
 from stanchion.draws import Draws, Prediction
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.variables import Names
 from stanchion.workflow.expectation import expectation
 from stanchion.workflow.extension import extended, runnable_problem
 

@@ -11,11 +11,11 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, StanchionError
 from stanchion.core.settings import KernelSettings
 from stanchion.data.labels import Labels
+from stanchion.data.selection import select
 from stanchion.diagnostics.agreement import Law, Sample, Side
 from stanchion.diagnostics.columns import Columns
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.variables import select
 
 # These describe the posterior, and are no fault of a sampler whose chains have mixed.
 HARMLESS = {"heavy_tails", "ridge"}

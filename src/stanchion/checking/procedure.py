@@ -14,8 +14,8 @@ from stanchion.core.errors import InputError, StanchionError, listing
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.core.streams import settled_seed
+from stanchion.data.selection import width
 from stanchion.fit import Fit
-from stanchion.reporting.variables import width
 from stanchion.samplers.layout import UNNAMED, Bounds
 from stanchion.samplers.python_density import LogDensityFunction, Target
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, variable_of
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.convergence import normal_scores
 from stanchion.diagnostics.findings import Finding
@@ -106,4 +106,4 @@ def runaway(columns: Columns, width: int, magnitude: float, r_hat: Array) -> Ite
         column = int(np.argmax(np.where(lost, spread, 0)))
         name = columns.names[column]
         evidence = f"The posterior may be improper: {name} wanders from {low[column]:.3g} to {high[column]:.3g}."
-        yield Finding("improper", name, evidence, f"Give {name.partition('[')[0]} a proper prior.")
+        yield Finding("improper", name, evidence, f"Give {variable_of(name)} a proper prior.")

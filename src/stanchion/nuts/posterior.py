@@ -12,8 +12,9 @@ from stanchion.core.errors import InputError
 from stanchion.core.run import Run
 from stanchion.data.labels import Labels
 from stanchion.data.problem import Problem
+from stanchion.data.selection import select
 from stanchion.diagnostics.columns import Columns
-from stanchion.diagnostics.convergence import Convergence, convergence, ess_mean
+from stanchion.diagnostics.convergence import Convergence, ess_mean
 from stanchion.diagnostics.diagnosis import Hints, checked_columns
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.diagnostics.mixtures import Strata
@@ -110,7 +111,7 @@ class Posterior(Run):
             return columns.convergence
         r_hat = np.full(columns.values.shape[2], np.nan)
         for run in self.judged_runs:
-            r_hat = np.fmax(r_hat, convergence(Columns({n: run.draws[n] for n in columns.spans}).values).r_hat)
+            r_hat = np.fmax(r_hat, Columns(select(run.draws, self.labels, columns.spans)).convergence.r_hat)
         return Convergence(r_hat, *self.strata.ess_bulk_and_tail(columns.values))
 
     def ess_mean(self, values: Array) -> Array:

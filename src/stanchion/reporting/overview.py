@@ -3,10 +3,11 @@
 from itertools import islice
 
 from stanchion.core.settings import StanSettings
+from stanchion.data.selection import width
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.tables import modes_of, summary_of
-from stanchion.reporting.variables import selected, width
+from stanchion.reporting.variables import selected
 
 MOST_ROWS = 12
 

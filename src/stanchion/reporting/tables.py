@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, Names
 from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.mixtures import weight_errors
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.smoothing import pieces
-from stanchion.reporting.variables import Names, selected
+from stanchion.reporting.variables import selected
 
 DIAGNOSTIC_FORMATS = {"mcse_mean": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
 MOST_ROWS_SHOWN = 400
@@ -99,10 +99,6 @@ def summarise(columns: Columns, posterior: Posterior | None, probability: float)
 
 def summary_of(posterior: Posterior, names: Names, probability: float) -> Summary:
     chosen = selected(posterior, names)
-    if posterior.modes and not chosen.keys() <= posterior.draws.keys():
-        # R-hat within each mode is measured on whole variables.
-        whole = [name if name in posterior.draws else name.partition("[")[0] for name in chosen]
-        return Summary(summary_of(posterior, whole, probability).loc[columns_of(chosen, posterior.labels).names])
     reusable = list(chosen) == list(posterior.columns.spans)
     return summarise(posterior.columns if reusable else columns_of(chosen, posterior.labels), posterior, probability)
 

@@ -1,18 +1,8 @@
-"""Choosing the variables and elements to show."""
+"""The variables that are shown unasked."""
 
-import math
-from collections.abc import Iterable, Mapping
-from typing import Any
-
-import numpy as np
-
-from stanchion.core.arrays import Array, element_names
-from stanchion.core.errors import InputError, unknown_name
-from stanchion.data.labels import Labels
-from stanchion.data.layout import variable_of
+from stanchion.core.arrays import Array, Names
+from stanchion.data.selection import select
 from stanchion.nuts.posterior import Posterior
-
-type Names = str | Iterable[str] | None
 
 
 def usual_variables(posterior: Posterior) -> list[str]:
@@ -36,30 +26,3 @@ def main_variables(posterior: Posterior) -> list[str]:
 
 def selected(posterior: Posterior, names: Names = None) -> dict[str, Array]:
     return select(posterior.draws, posterior.labels, usual_variables(posterior) if names is None else names)
-
-
-def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> dict[str, Array]:
-    """Whole variables ("theta") and single elements ("theta[2]" or "theta[AITKIN]"), each as (chain, draw, ...)."""
-    chosen: dict[str, Array] = {}
-    if not (wanted := [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)):
-        raise InputError("There is nothing to show: name at least one variable.")
-    for name in wanted:
-        base = str(name).partition("[")[0]
-        if parts := [part for part in draws if name in (part, variable_of(part))]:
-            chosen |= {part: draws[part] for part in parts}
-        elif base in draws:
-            shape = draws[base].shape[2:]
-            elements = labels.element_names(base, shape)
-            numbered = element_names(base, shape)
-            if name not in elements and name.replace(" ", "") not in numbered:
-                raise unknown_name("element", name, elements)
-            position = elements.index(name) if name in elements else numbered.index(name.replace(" ", ""))
-            index: Any = (..., *np.unravel_index(position, shape))
-            chosen[elements[position]] = draws[base][index]
-        else:
-            raise unknown_name("variable", name, draws)
-    return chosen
-
-
-def width(draws: Mapping[str, Array]) -> int:
-    return sum(math.prod(values.shape[2:]) for values in draws.values())

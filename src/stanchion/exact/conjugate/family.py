@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import special
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, elements_named
 from stanchion.core.errors import ComputationError, unknown_name
 from stanchion.exact.distributions import Marginal
 from stanchion.exact.intervals import equal_tailed, highest_density
@@ -107,12 +107,9 @@ class Family(ABC):
         from stanchion.exact.plots import updating_figure
 
         priors = _flattened(self.prior.marginals)
-        wanted = [names] if isinstance(names, str) else names or [n for n in self.marginals if n != "variance"]
-        shown: dict[str, Marginal] = {}
-        for name in wanted:
-            if not (found := {key: value for key, value in priors.items() if name in (key, key.split("[")[0])}):
-                raise unknown_name("parameter", name, priors)
-            shown |= found
+        if not names and not isinstance(names, str):
+            names = [name for name in self.marginals if name != "variance"]
+        shown = {name: priors[name] for name in elements_named("parameter", names, priors)}
         if self.prior is self:
             return updating_figure(shown, {}, {})
         return updating_figure(shown, _flattened(self._likelihoods()), _flattened(self.marginals))

@@ -8,18 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.arguments import whole_number
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, Names
 from stanchion.core.errors import InputError
+from stanchion.data.selection import Element
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots import chains
 from stanchion.reporting.plots.distributions import Scale, draw_distribution, missing_share, nothing_to_draw
-from stanchion.reporting.plots.elements import Element, choose, known_answers, marginals
+from stanchion.reporting.plots.elements import choose, known_answers, marginals
 from stanchion.reporting.plots.forest import forest_figure
 from stanchion.reporting.plots.layout import GREY, finish, grid, say, series_colours, title
 from stanchion.reporting.plots.predictive import Statistics, predictive_figure
 from stanchion.reporting.plots.updating import updating_figure
 from stanchion.reporting.tables import modes_of
-from stanchion.reporting.variables import Names
 
 # How many values a figure shows unasked, and at most.
 PANELS, PAIRS, ROWS, MODE_ROWS = (12, 200), (5, 12), (300, 1000), (3, 40)

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.core.run import Run
+from stanchion.data.selection import Element
 from stanchion.diagnostics.convergence import ess_mean
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
-from stanchion.reporting.plots.elements import Element
 from stanchion.reporting.plots.layout import GREY, Style, by_arviz, label, say, series_colours, tidy
 
 DIVERGENT = "#C00000"

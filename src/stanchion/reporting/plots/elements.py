@@ -2,51 +2,23 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Names
 from stanchion.core.errors import InputError, LimitError
-from stanchion.core.run import Run
+from stanchion.data.selection import Element, select_elements, width
 from stanchion.language.builtins import builtin_name
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.variables import Names, main_variables, selected, width
+from stanchion.reporting.variables import main_variables, selected
 
 SMALL_VARIABLE = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Element:
-    """One scalar of a variable, under the `name` that the summary gives it."""
-
-    name: str
-    variable: str
-    index: tuple[int, ...]
-    run: Run
-
-    def of(self, draws: Mapping[str, Array]) -> Array:
-        """This scalar, as (chain, draw), in any draws of the same variables."""
-        position: Any = (..., *self.index)
-        return draws[self.variable][position]
-
-    @cached_property
-    def values(self) -> Array:
-        return self.of(self.run.draws)
-
-
-def elements_of(posterior: Posterior, names: Names) -> list[Element]:
-    run, found = posterior, {}
-    for name, values in selected(posterior, names).items():
-        variable = name if name in run.draws else name.partition("[")[0]
-        shape = run.draws[variable].shape[2:]
-        for element, index in zip(posterior.labels.element_names(variable, shape), np.ndindex(shape), strict=True):
-            if values.ndim > 2 or element == name:
-                found[element] = Element(element, variable, index, run)
-    return list(found.values())
+def elements_of(posterior: Posterior, names: list[str]) -> list[Element]:
+    return select_elements(posterior.draws, posterior.labels, names)
 
 
 def choose(posterior: Posterior, names: Names, usual: int, most: int, among: Names = None) -> tuple[list[Element], str]:
@@ -82,8 +54,8 @@ def most_telling(posterior: Posterior, elements: list[Element], count: int) -> l
         derived = element.variable not in posterior.parameters
         return element.name not in blamed, math.isnan(least), size > SMALL_VARIABLE, derived, np.nan_to_num(least)
 
-    kept = set(sorted(elements, key=priority)[:count])
-    return [element for element in elements if element in kept]
+    kept = {element.name for element in sorted(elements, key=priority)[:count]}
+    return [element for element in elements if element.name in kept]
 
 
 def known_answers(posterior: Posterior) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.figures import COLOURS, new_figure
+from stanchion.data.selection import Element
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.plots.elements import Element
 from stanchion.reporting.plots.layout import GREY, label, tidy
 from stanchion.reporting.tables import intervals
 

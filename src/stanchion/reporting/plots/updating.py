@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.figures import COLOURS
+from stanchion.data.selection import Element, width
 from stanchion.language.separation import WAY_OUT
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
-from stanchion.reporting.plots.elements import Element, marginals
+from stanchion.reporting.plots.elements import marginals
 from stanchion.reporting.plots.layout import Style, finish, grid, title
-from stanchion.reporting.variables import width
 from stanchion.workflow.prior import Prior, sample_prior
 
 PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from stanchion.data.selection import Element, width
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.plots.elements import Element, elements_of
+from stanchion.reporting.plots.elements import elements_of
 from stanchion.reporting.tables import intervals, modes_of, rounded, summary_of
-from stanchion.reporting.variables import width
 
 if TYPE_CHECKING:
     from stanchion.reporting.check_view import CheckView
@@ -79,7 +79,7 @@ def _bars(posterior: Posterior, elements: list[Element]) -> list[list[tuple[floa
     """The intervals of each array's elements on that array's scale. A scalar has nothing to be compared with."""
     spans: dict[str, list[list[tuple[float, float]]]] = {}
     for element in elements:
-        drawn = element.index and np.isfinite(element.values).all()
+        drawn = element.position and np.isfinite(element.values).all()
         found = intervals(posterior, element.values.astype(float), PROBABILITY) if drawn else []
         spans.setdefault(element.variable, []).append(found)
     bars = []
