@@ -51,7 +51,7 @@ def studies(folder: Path) -> bool:
 
     def compare_density(case: Path) -> None:
         if not comparisons.compare_printed_density(case):
-            print(f"The embedded engine refuses {case.name}, so only its tree is compared.", file=sys.stderr)
+            print(f"The embedded engine cannot run {case.name}, so only its tree is compared.", file=sys.stderr)
 
     print("| Study | Programs | Failures |\n|---|---:|---:|")
     passed = [

@@ -12,6 +12,7 @@ import numpy as np
 from language.generated_programs import PREAMBLE_DATA, element_codes, runnable_program, untidy_program
 
 import stanchion as st
+from stanchion.core.errors import InputError, UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
@@ -90,7 +91,7 @@ def compare_printed_density(case):
     text = Source.from_file(case / "model.stan").text
     try:
         original = st.Model.from_code(text, "embedded").density(case / "data.json")
-    except st.UnsupportedError:
+    except (UnsupportedError, InputError):  # A few cases have data that do not fit their program.
         return False
     again = st.Model.from_code(reprinted(text), "embedded").density(case / "data.json")
     points = np.random.default_rng(1).normal(0, 0.5, (3, original.dim))

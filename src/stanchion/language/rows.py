@@ -17,7 +17,7 @@ class ChangedRows:
 
     Attributes:
         arrays: The changed data that are not single numbers; `affected` adds all that is computed from them.
-        counts: The data, such as N, in those sizes; `resized` are the ones that changed.
+        counts: The data, such as N, in those sizes and outside brackets; `resized` are the ones that changed.
     """
 
     def __init__(self, program: Program, changed: Collection[str], sizes: Collection[str]) -> None:
@@ -82,4 +82,4 @@ class ChangedRows:
 
 
 def _operands(node: tree.Node) -> list[tree.Node]:
-    return [] if isinstance(node, tree.Call | tree.Indexed) else tree.children(node)
+    return [] if isinstance(node, tree.Call | tree.Indexed | tree.Parenthesised) else tree.children(node)
