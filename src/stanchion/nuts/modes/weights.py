@@ -1,7 +1,7 @@
 """Weighing separately sampled modes.
 
 Space is divided into one region for each mode. A chain's draws within a region follow the posterior
-restricted to it, whether or not the chain also visitors elsewhere, so no mass is counted twice. Each region's
+restricted to it, whether or not the chain also goes elsewhere, so no mass is counted twice. Each region's
 mass comes from bridge sampling or, where chains cross freely and that is more precise, from counting.
 """
 
