@@ -83,3 +83,10 @@ def test_includes_that_loop_nest_or_multiply_are_refused(tmp_path):
         Source.from_file(tmp_path / "deep0.stan")
     with pytest.raises(LimitError, match="2 MB"):
         Source.from_file(tmp_path / "wide0.stan")
+
+
+def test_a_mistake_in_a_line_of_any_length_is_placed():
+    # At some of these lengths, the message is cut short just before its reason.
+    for length in range(3950, 4050):
+        with pytest.raises(st.StanchionError, match="program, line 1: "):
+            st.Model.from_code("model {" + " " * length + "real; }", "embedded")

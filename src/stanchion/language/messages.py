@@ -37,6 +37,8 @@ def compile_error(source: Source, message: str) -> ProgramError:
     text = source.line_text(line)
     reasons = re.split(r"^\s*-{20,}$", message[found.start() :], flags=re.MULTILINE)[-1].strip().splitlines()
     reasons = [reason for reason in reasons if not reason.startswith("make")][:6]
+    if not reasons:  # stanli cuts its message short, and a very long line leaves no room for the reason.
+        reasons = ["Stan does not accept this."]
     if "Invalid character" in message and (odd := re.search(r"[^\x00-\x7f]", text)):
         reasons = [f"Stan does not accept the character {odd[0]!r} ({unicodedata.name(odd[0], 'unnamed')})."]
     modern = text
