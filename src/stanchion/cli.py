@@ -1,21 +1,19 @@
 """The `stanchion` command. It imports the rest of the package only once a command needs it."""
 
 import contextlib
+import json
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 import stanchion as st
-from stanchion.core.errors import InputError, unknown_name
-
-if TYPE_CHECKING:
-    from stanchion.fit import Fit
+from stanchion.core.errors import InputError, require_known
 
 OK, NOT_OK, ERROR, INTERRUPTED = 0, 1, 2, 130
 
@@ -97,8 +95,7 @@ def sample(
     if not program._program.outputs:
         raise InputError(f"{model} has no parameters and no generated quantities, so there is nothing to sample.")
     assigned = dict(map(_assignment, set_))
-    for name in assigned.keys() - (declared := program._program.names("data")):
-        raise unknown_name("data variable", name, declared)
+    require_known("data variable", assigned, program._program.names("data"))
     fit = program.sample(
         data, constants=_constants(constants, assigned), seed=seed, chains=chains, draws=draws,
         warmup=warmup, thin=thin, inits=inits, target_accept=target_accept, max_depth=max_depth,
@@ -182,8 +179,6 @@ def _constants(path: Path | None, assigned: dict[str, Any]) -> Any:
 
 
 def _assignment(text: str) -> tuple[str, Any]:
-    import json
-
     name, _, value = text.partition("=")
     try:
         return name.strip(), json.loads(value)
@@ -197,20 +192,20 @@ def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise InputError(f"Writing {path} would overwrite another file of this command.")
-        if path.is_dir() or not (path.resolve().parent.is_dir() and os.access(path.resolve().parent, os.W_OK)):
-            raise InputError(
-                f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder is missing or read-only'}."
-            )
+        if path.is_dir():
+            raise InputError(f"Cannot write {path}: it is a folder.")
+        if not (path.resolve().parent.is_dir() and os.access(path.resolve().parent, os.W_OK)):
+            raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
         taken.add(path.resolve())
 
 
-def _show(fit: "Fit", names: Sequence[str] | None = None, probability: float = 0.9) -> None:
+def _show(fit: "st.Fit", names: Sequence[str] | None = None, probability: float = 0.9) -> None:
     from stanchion.reporting.overview import overview
 
     print(overview(fit._posterior, repr(fit.summary(names, probability=probability))))
 
 
-def _check_and_report(fit: "Fit", crosscheck: bool, report: Path | None) -> int:
+def _check_and_report(fit: "st.Fit", crosscheck: bool, report: Path | None) -> int:
     check = st.crosscheck(fit) if crosscheck else None
     if check:
         print(f"\n{check!r}")
@@ -227,22 +222,19 @@ def run(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except CycloptsError:
-        return ERROR
+        pass  # It has printed its own message.
     except st.StanchionError as error:
         print(f"Error: {error}", file=sys.stderr)
-        return ERROR
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
     except MemoryError:
         print("Error: out of memory. Ask for fewer draws, thin them, or omit variables.", file=sys.stderr)
-        return ERROR
     except BrokenPipeError:  # Such as `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return ERROR
     except Exception:  # A fault of ours keeps its traceback, but must not pass for "not ok".
         sys.excepthook(*sys.exc_info())
-        return ERROR
+    return ERROR
 
 
 def main() -> None:

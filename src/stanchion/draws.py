@@ -8,6 +8,7 @@ from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
 from stanchion.data.layout import assembled, variable_of
 from stanchion.data.selection import select
+from stanchion.diagnostics.columns import Columns
 from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:
@@ -38,9 +39,9 @@ class Draws:
 
     def summary(self, names: Names = None, *, probability: float = 0.9) -> "pd.DataFrame":
         """Mean, sd, median and a central interval, with a row for each element."""
-        from stanchion.reporting.tables import columns_of, summarise
+        from stanchion.reporting.tables import summarise
 
-        return summarise(columns_of(self._selected(names), self._labels), None, probability)
+        return summarise(Columns(self._selected(names), self._labels.element_names), probability)
 
     def to_frame(self, names: Names = None) -> "pd.DataFrame":
         """A row for each draw, with the columns `chain` and `draw` and one for each element."""
@@ -85,5 +86,5 @@ class Laplace(Draws):
 
     def __repr__(self) -> str:
         quality = "near Gaussian" if self.near_gaussian else "NOT near Gaussian, so sample for an answer"
-        count = self._approximation.peaks
-        return f"Laplace approximation at {count} mode{'s' * (count > 1)}; the posterior is {quality}\n{self.summary()}"
+        modes = f"{count} modes" if (count := self._approximation.peaks) > 1 else "1 mode"
+        return f"Laplace approximation at {modes}; the posterior is {quality}\n{self.summary()}"

@@ -18,6 +18,7 @@ from stanchion.diagnostics.findings import Diagnosis
 from stanchion.draws import Draws, Prediction
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
+from stanchion.workflow import cross_validation
 from stanchion.workflow.expectation import expectation
 from stanchion.workflow.extension import extended, runnable_problem
 
@@ -96,8 +97,9 @@ class Fit(Draws):
     @property
     def plot(self) -> "Plots":
         from stanchion.reporting.plots import Plots
+        from stanchion.workflow.prior import sample_prior
 
-        return Plots(self._posterior)
+        return Plots(self._posterior, sample_prior)
 
     def summary(self, names: Names = None, *, probability: float = 0.9) -> "pd.DataFrame":
         """Mean, sd, quantiles, MCSE, ESS and R-hat. Log likelihoods and replicates appear only if named."""
@@ -146,9 +148,7 @@ class Fit(Draws):
 
     def loo(self, log_lik: str | None = None) -> Any:
         """ArviZ's Pareto-smoothed leave-one-out cross-validation."""
-        from stanchion.workflow.cross_validation import loo
-
-        return loo(self._posterior, self.to_arviz(), log_lik)
+        return cross_validation.loo(self._posterior, self.to_arviz(), log_lik)
 
     def to_arviz(self) -> "xr.DataTree":
         from stanchion.reporting.tree import to_tree
@@ -196,9 +196,9 @@ def load(path: PathLike) -> Fit:
 
 def compare(fits: Mapping[str, Fit], *, log_lik: str | None = None) -> "pd.DataFrame":
     """Rank fits to the same observations by leave-one-out cross-validation."""
-    from stanchion.reporting.tree import to_tree
-    from stanchion.workflow import cross_validation
+    from arviz_stats.loo import compare as rank
 
     if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise InputError('compare takes a mapping from names to fits, such as {"pooled": a, "partial": b}.')
-    return cross_validation.compare({name: fit._posterior for name, fit in fits.items()}, to_tree, log_lik)
+    cross_validation.require_comparable({name: fit._posterior for name, fit in fits.items()}, log_lik)
+    return rank({name: fit.loo(log_lik) for name, fit in fits.items()}, round_to="none")

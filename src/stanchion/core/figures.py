@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -9,6 +10,12 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+
+type Style = dict[str, Any]
+
+PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}
+LIKELIHOOD: Style = {"color": COLOURS[2], "linestyle": ":", "linewidth": 2, "label": "likelihood (scaled)"}
+POSTERIOR: Style = {"color": COLOURS[0], "linewidth": 2, "label": "posterior"}
 
 
 class NotebookFigure(Figure):

@@ -31,11 +31,15 @@ def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str
     return {found.name: found.values for found in _found(draws, labels, names)}
 
 
-def select_elements(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> list[Element]:
-    """The same, with each variable split into its elements."""
-    elements = {}
+def select_elements(
+    draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str], most: int | None = None
+) -> list[Element]:
+    """The same, with each variable split into its elements, of which only the first `most` are taken."""
+    elements: dict[str, Element] = {}
     for found in _found(draws, labels, names):
         for element in [found] if found.position else _split(found.name, found.values, labels):
+            if len(elements) == most:
+                return list(elements.values())
             elements[element.name] = element
     return list(elements.values())
 
@@ -45,9 +49,9 @@ def width(draws: Mapping[str, Array]) -> int:
     return sum(math.prod(values.shape[2:]) for values in draws.values())
 
 
-def _split(variable: str, values: Array, labels: Labels) -> list[Element]:
+def _split(variable: str, values: Array, labels: Labels) -> Iterator[Element]:
     named = zip(labels.element_names(variable, values.shape[2:]), np.ndindex(values.shape[2:]), strict=True)
-    return [Element(name, variable, position, values[..., *position]) for name, position in named]
+    return (Element(name, variable, position, values[..., *position]) for name, position in named)
 
 
 def _found(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> Iterator[Element]:

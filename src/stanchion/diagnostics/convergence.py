@@ -21,13 +21,16 @@ DIRECT_LAGS = (8, 24)
 VALUES_PER_BLOCK = 50_000
 ROUNDING = 2e-15
 
-type SplitStatistic = Callable[[Array], Array]
-
 
 class Convergence(NamedTuple):
     r_hat: Array
     ess_bulk: Array
     ess_tail: Array
+
+    @property
+    def ess(self) -> Array:
+        """The smaller of the two."""
+        return np.fmin(self.ess_bulk, self.ess_tail)
 
 
 def convergence(draws: Array) -> Convergence:
@@ -65,7 +68,7 @@ def normal_scores(draws: Array) -> Array:
     return np.moveaxis(_ranked(np.ascontiguousarray(columns))[0], 0, 2).reshape(draws.shape)
 
 
-def _by_column(measure: SplitStatistic, draws: Array, results: int = 1) -> Array:
+def _by_column(measure: Callable[[Array], Array], draws: Array, results: int = 1) -> Array:
     """Apply `measure` to (column, chain, draw) blocks that fit the processor's cache."""
     chains, length, *shape = draws.shape
     flat = draws.reshape(chains, length, int(np.prod(shape)))

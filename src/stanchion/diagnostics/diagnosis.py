@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from stanchion.core.arrays import element_names
 from stanchion.core.run import Run
 from stanchion.diagnostics import hamiltonian, mixing, shape
@@ -54,30 +52,21 @@ def diagnose_run(run: Run, columns: Columns, hints: Hints, smallest_ess: float =
     if not width:
         return Diagnosis(ranked(findings))
     convergence = columns.convergence
-    unmixed = [
-        *mixing.disagreement(columns, convergence.r_hat),
-        *mixing.slow_mixing(columns, convergence, smallest_ess),
-    ]
-    slow = np.fmin(convergence.ess_bulk, convergence.ess_tail) < min(mixing.SMALLEST_ESS, len(columns.pooled) / 20)
+    unmixed = [*mixing.disagreement(columns), *mixing.slow_mixing(columns, convergence, smallest_ess)]
+    slow = convergence.ess < min(mixing.SMALLEST_ESS, len(columns.pooled) / 20)
     mixes_badly = bool(slow[:width].any())
     free = [name for name in run.parameters if name not in hints.tied]
-    findings += [
-        *unmixed,
-        *mixing.stuck(columns, width),
-        *shape.ridge(columns, free, hints.prior_scales, mixes_badly),
-    ]
+    findings += [*unmixed, *mixing.stuck(columns, width), *shape.ridge(columns, free, hints.prior_scales, mixes_badly)]
     for index, finding in shape.heavy_tails(columns, width):
         (findings if index > shape.MEANLESS_TAIL_INDEX else notes).append(finding)
     diverging = run.stats.get("diverging")
     if unmixed or (diverging is not None and diverging.any()):
-        findings += shape.runaway(columns, width, hints.magnitude, convergence.r_hat)
+        findings += shape.runaway(columns, width, hints.magnitude)
     if diverging is not None:
         energy = list(hamiltonian.low_energy(columns, width, run.stats["energy"]))
         funnels = list(hamiltonian.funnels(columns, hints.funnels, diverging, slow | bool(energy)))
         findings += energy + funnels
-        serious = bool(funnels) or diverging.mean() >= DIVERGENT_SHARE
-        (findings if serious else notes).extend(
-            hamiltonian.divergences(columns, width, diverging, hints.divergence_hint)
-        )
+        divergences = hamiltonian.divergences(columns, width, diverging, hints.divergence_hint)
+        (findings if funnels or diverging.mean() >= DIVERGENT_SHARE else notes).extend(divergences)
         (findings if unmixed else notes).extend(hamiltonian.tree_depth(columns, run.stats))
     return Diagnosis(ranked(findings), ranked(notes))

@@ -40,7 +40,7 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         count = len(self.findings)
-        lines = ["ok: no problem found" if self.ok else f"NOT OK: {count} problem{'s' * (count > 1)}"]
+        lines = ["ok: no problem found" if self.ok else f"NOT OK: {count} problem{'s' if count > 1 else ''}"]
         lines += [f"{rank}. {finding}" for rank, finding in enumerate(self.findings, 1)]
         return "\n".join(lines + [f"Note: {note}" for note in self.notes])
 

@@ -52,9 +52,10 @@ def divergences(columns: Columns, width: int, diverging: Array, hint: str) -> It
 
 def funnels(columns: Columns, candidates: Sequence[Funnel], diverging: Array, troubled: Array) -> Iterator[Finding]:
     """A wide-ranging scale of a centred hierarchy, at which chains diverge or are `troubled` (by column)."""
-    for funnel in candidates if diverging.any() or troubled.any() else ():
-        span = list(columns.spans[funnel.scale][funnel.elements])
-        if not span:
+    if not (diverging.any() or troubled.any()):
+        return
+    for funnel in candidates:
+        if not (span := list(columns.spans[funnel.scale][funnel.elements])):
             continue
         low, high = np.quantile(columns.pooled[:, span], [0.02, 0.98], axis=0)
         wide = np.where(low > 0, high > FUNNEL_RANGE * low, high - low > np.log(FUNNEL_RANGE))
@@ -63,11 +64,8 @@ def funnels(columns: Columns, candidates: Sequence[Funnel], diverging: Array, tr
         if (suspect := wide & (at_neck | troubled[span])).any():
             position = int(suspect.argmax())
             name = columns.names[span[position]]
-            symptom = (
-                f"{int(diverging.sum()):,} divergences gather in its neck"
-                if at_neck[position]
-                else "the chains cross it slowly"
-            )
+            gathering = f"{int(diverging.sum()):,} divergences gather in its neck"
+            symptom = gathering if at_neck[position] else "the chains cross it slowly"
             evidence = f"The scale {name} and {funnel.effect} form a funnel ({funnel.place}), and {symptom}."
             yield Finding("funnel", name, evidence, funnel.advice)
 

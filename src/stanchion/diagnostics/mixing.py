@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stanchion.core.arrays import Array
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.convergence import Convergence
 from stanchion.diagnostics.findings import Finding
@@ -44,33 +43,32 @@ def stuck(columns: Columns, width: int) -> Iterator[Finding]:
             return
 
 
-def disagreement(columns: Columns, r_hat: Array) -> Iterator[Finding]:
+def disagreement(columns: Columns) -> Iterator[Finding]:
     """Split R-hat rises both when chains drift and when they differ, and the remedies are not the same."""
-    high = r_hat > LARGEST_R_HAT
-    if not high.any():
+    r_hat = columns.convergence.r_hat
+    if not (high := r_hat > LARGEST_R_HAT).any():
         return
     column = int(np.nanargmax(r_hat))
     name, values = columns.names[column], columns.values[:, :, column]
     measured = f"R-hat is {r_hat[column]:.3f} for {name}{_others(int(high.sum()))}, above {LARGEST_R_HAT}"
     ranks = values.ravel().argsort().argsort().reshape(values.shape).astype(float)
     with np.errstate(invalid="ignore", divide="ignore"):
-        slopes = np.array([np.corrcoef(np.arange(len(chain)), chain)[0, 1] for chain in ranks])
-    means = np.median(values, axis=1)
-    if len(values) == 1 or np.mean(np.nan_to_num(np.abs(slopes))) > 0.45:
-        chain = int(np.argmax(np.nan_to_num(np.abs(slopes))))
+        trends = np.nan_to_num(np.abs([np.corrcoef(np.arange(len(chain)), chain)[0, 1] for chain in ranks]))
+    medians = np.median(values, axis=1)
+    if len(values) == 1 or trends.mean() > 0.45:
+        chain = int(trends.argmax())
         quarter = max(1, values.shape[1] // 4)
         early, late = np.median(values[chain, :quarter]), np.median(values[chain, -quarter:])
         evidence = f"{measured}: its trace has a trend, from {early:.4g} to {late:.4g} in chain {chain + 1}."
         yield Finding("trend", name, evidence, "The chains have not settled. Give them a longer warm-up.")
     else:
-        evidence = f"{measured}: the chains disagree, with medians from {means.min():.4g} to {means.max():.4g}."
+        evidence = f"{measured}: the chains disagree, with medians from {medians.min():.4g} to {medians.max():.4g}."
         apart = "They may be in different modes: see fit.plot.trace(), and sample with the survey on."
         yield Finding("disagreement", name, evidence, apart if r_hat[column] > 1.3 else LONGER)
 
 
 def slow_mixing(columns: Columns, measured: Convergence, wanted: float = SMALLEST_ESS) -> Iterator[Finding]:
-    ess = np.fmin(measured.ess_bulk, measured.ess_tail)
-    total = columns.pooled.shape[0]
+    ess, total = measured.ess, len(columns.pooled)
     if columns.values.shape[1] < 4:
         yield Finding("slow_mixing", None, f"{total} draws are too few to judge mixing or ESS.", LONGER)
     elif (low := ess < wanted).any():

@@ -8,6 +8,7 @@ from stanchion.core.arrays import Array, variable_of
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.convergence import normal_scores
 from stanchion.diagnostics.findings import Finding
+from stanchion.diagnostics.mixing import LARGEST_R_HAT
 
 # A tail index of 1/2 or more leaves no variance, and of 1 or more no mean. Estimates run a little low.
 HEAVY_TAIL_INDEX, MEANLESS_TAIL_INDEX = 0.45, 0.72
@@ -53,10 +54,11 @@ def heavy_tails(columns: Columns, width: int) -> Iterator[tuple[float, Finding]]
             share = np.square(distances[-len(pooled) // 100 :]).sum() / np.square(distances).sum()
         if HEAVY_TAIL_INDEX < index < np.inf and share > 0.4:
             found.append((float(index), share, columns.names[column]))
-    for index, share, name in sorted(found)[-1:]:
+    if found:
+        index, share, name = max(found)
         evidence = (
             f"{name} has heavy tails (tail index {index:.2f}; 1% of the draws hold {share:.0%} of the variance), "
-            f"so its {'mean, ' * (index > MEANLESS_TAIL_INDEX)}sd and MCSE cannot be trusted."
+            f"so its {'mean, ' if index > MEANLESS_TAIL_INDEX else ''}sd and MCSE cannot be trusted."
         )
         advice = "Report quantiles or its logarithm, or give it a prior with lighter tails."
         yield index, Finding("heavy_tails", name, evidence, advice)
@@ -96,13 +98,13 @@ def ridge(columns: Columns, free: list[str], prior_scales: Mapping[str, float], 
         )
 
 
-def runaway(columns: Columns, width: int, magnitude: float, r_hat: Array) -> Iterator[Finding]:
+def runaway(columns: Columns, width: int, magnitude: float) -> Iterator[Finding]:
     """A parameter that wanders far beyond any magnitude in the program or its data, and never settles."""
     with np.errstate(all="ignore"):
         low, high = np.quantile(columns.pooled[:, :width], [0.1, 0.9], axis=0)
         spread = np.nan_to_num(high - low, nan=np.inf)
-    lost = (spread > RUNAWAY_FACTOR * magnitude) & (~(r_hat[:width] <= 1.01) | (spread > 1e50))
-    if lost.any():
+    settled = (columns.convergence.r_hat[:width] <= LARGEST_R_HAT) & (spread <= 1e50)
+    if (lost := (spread > RUNAWAY_FACTOR * magnitude) & ~settled).any():
         column = int(np.argmax(np.where(lost, spread, 0)))
         name = columns.names[column]
         evidence = f"The posterior may be improper: {name} wanders from {low[column]:.3g} to {high[column]:.3g}."

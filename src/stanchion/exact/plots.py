@@ -7,16 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.errors import LimitError
-from stanchion.core.figures import COLOURS, grid_columns, literal, new_grid
+from stanchion.core.figures import LIKELIHOOD, POSTERIOR, PRIOR, grid_columns, literal, new_grid
 from stanchion.exact.distributions import Marginal
 from stanchion.exact.intervals import landmarks
 
 MOST_PANELS = 60
-_STYLES = {
-    "prior": (COLOURS[1], "--"),
-    "likelihood (scaled)": (COLOURS[2], ":"),
-    "posterior": (COLOURS[0], "-"),
-}
+_STYLES = {style["label"]: style for style in (PRIOR, LIKELIHOOD, POSTERIOR)}
 
 
 def updating_figure(
@@ -54,10 +50,9 @@ def _draw(axes: Axes, curves: Mapping[str, Marginal]) -> None:
         x = np.union1d(np.linspace(low, high, 400), landmarks(curve))
         x = x[(x >= low) & (x <= high) & (x > edges[0] + 1e-4 * margin) & (x < edges[1] - 1e-4 * margin)]
         y = curve.pdf(x)
-        colour, style = _STYLES[label]
-        axes.plot(x, y, style, color=colour, label=label, linewidth=2)
+        axes.plot(x, y, **_STYLES[label])
         if label == "posterior":
-            axes.fill_between(x, y, color=colour, alpha=0.15, linewidth=0)
+            axes.fill_between(x, y, color=POSTERIOR["color"], alpha=0.15, linewidth=0)
         # A density that is infinite at the edge of its support must not set the height.
         clear = (x > edges[0] + margin / 10) & (x < edges[1] - margin / 10)
         top = max(top, y[clear].max(initial=0))

@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanchion.core.arguments import number
 from stanchion.core.arrays import Array, Names
-from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
+from stanchion.data.selection import width
 from stanchion.diagnostics.columns import Columns
 from stanchion.diagnostics.mixtures import weight_errors
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.smoothing import pieces
-from stanchion.reporting.variables import selected
+from stanchion.reporting.variables import elements_of, selected
 
 DIAGNOSTIC_FORMATS = {"mcse_mean": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
 MOST_ROWS_SHOWN = 400
+USUAL_PROBABILITY = 0.9
 
 
 class Summary(pd.DataFrame):
@@ -57,50 +59,51 @@ def rounded(value: float, spread: float) -> str:
     return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value) or spread)), 0), 16)}e}"
 
 
-def columns_of(draws: Mapping[str, Array], labels: Labels) -> Columns:
-    return Columns(draws, labels.element_names)
-
-
 def _levels(probability: float) -> Array:
-    if not (isinstance(probability, Real) and 0 < probability < 1):
-        raise InputError(f"probability must lie between 0 and 1, not {probability!r}.")
+    number("probability", probability, "between 0 and 1")
     return np.array([(1 - probability) / 2, 0.5, (1 + probability) / 2])
 
 
-def summarise(columns: Columns, posterior: Posterior | None, probability: float) -> Summary:
-    """Mean, sd and quantiles of each column and, for the draws of a `posterior`, their error and convergence."""
-    levels = _levels(probability)
-    several = posterior is not None and bool(posterior.modes)
+def summarise(columns: Columns, probability: float, interpolate: bool = True) -> Summary:
+    """Mean, sd and quantiles of each column."""
     with np.errstate(all="ignore"):
         ordered = np.sort(np.ascontiguousarray(columns.pooled.T))
         table = {"mean": ordered.mean(axis=1), "sd": ordered.std(axis=1, ddof=min(1, ordered.shape[1] - 1))}
-        for level in levels:
+        for level in _levels(probability):
             position = level * (ordered.shape[1] - 1)
-            # Between modes, interpolation could put a quantile where there are no draws.
-            low, high = (round(position),) * 2 if several else (math.floor(position), math.ceil(position))
+            low, high = (math.floor(position), math.ceil(position)) if interpolate else (round(position),) * 2
             between = ordered[:, low] + (position - low) * (ordered[:, high] - ordered[:, low])
             quantile = np.where(ordered[:, low] == ordered[:, high], ordered[:, low], between)
             table[f"{100 * level:.4g}%"] = np.where(np.isnan(ordered[:, -1]), np.nan, quantile)
-        if posterior is not None:
-            measured = posterior.convergence if columns is posterior.columns else posterior.convergence_of(columns)
-            table["mcse_mean"] = table["sd"] / np.sqrt(posterior.ess_mean(columns.values))
-            table |= {"ess_bulk": measured.ess_bulk, "ess_tail": measured.ess_tail, "r_hat": measured.r_hat}
-    summary = Summary(table, index=columns.names)
-    if posterior is not None and several:
-        summary["intervals"] = [
-            " or ".join(
-                f"[{rounded(a, (b - a) / 3)}, {rounded(b, (b - a) / 3)}]"
-                for a, b in intervals(posterior, x, probability)
-            )
-            for x in np.moveaxis(columns.values, 2, 0)
-        ]
-    return summary
+    return Summary(table, index=columns.names)
 
 
 def summary_of(posterior: Posterior, names: Names, probability: float) -> Summary:
+    """With the error and convergence of each row and, if there are several modes, its intervals."""
     chosen = selected(posterior, names)
-    reusable = list(chosen) == list(posterior.columns.spans)
-    return summarise(posterior.columns if reusable else columns_of(chosen, posterior.labels), posterior, probability)
+    diagnosed = list(chosen) == list(posterior.columns.spans)
+    columns = posterior.columns if diagnosed else Columns(chosen, posterior.labels.element_names)
+    # Between modes, interpolation could put a quantile where there are no draws.
+    summary = summarise(columns, probability, interpolate=not posterior.modes)
+    with np.errstate(all="ignore"):
+        summary["mcse_mean"] = summary["sd"] / np.sqrt(posterior.ess_mean(columns.values))
+        measured = posterior.convergence if diagnosed else posterior.convergence_of(columns)
+    summary["ess_bulk"], summary["ess_tail"], summary["r_hat"] = measured.ess_bulk, measured.ess_tail, measured.r_hat
+    if posterior.modes:
+        spans = [intervals(posterior, values, probability) for values in np.moveaxis(columns.values, 2, 0)]
+        summary["intervals"] = [" or ".join(_written(*ends) for ends in row) for row in spans]
+    return summary
+
+
+def first_rows(posterior: Posterior, names: list[str], most: int) -> tuple[Summary, int]:
+    """The usual summary of some variables, cut to `most` rows, and how many more there are."""
+    if more := max(0, width(selected(posterior, names)) - most):
+        names = [element.name for element in elements_of(posterior, names, most)]
+    return summary_of(posterior, names, USUAL_PROBABILITY), more
+
+
+def _written(low: float, high: float) -> str:
+    return f"[{rounded(low, (high - low) / 3)}, {rounded(high, (high - low) / 3)}]"
 
 
 def intervals(posterior: Posterior, values: Array, probability: float) -> list[tuple[float, float]]:
@@ -125,17 +128,13 @@ def intervals(posterior: Posterior, values: Array, probability: float) -> list[t
 
 def modes_of(posterior: Posterior) -> pd.DataFrame:
     """Weight, its error and the parameters at each mode; medians where the density has no finite maximum."""
-    run = posterior
     weights, errors = np.ones(1), np.zeros(1)
-    if posterior.strata:
-        weights, errors = (
-            posterior.strata.weights,
-            weight_errors(posterior.strata.weights, posterior.strata.relative_errors),
-        )
-    locations = posterior.history.locations or [
-        {name: np.median(run.draws[name], axis=(0, 1)) for name in run.parameters}
-    ]
-    places = columns_of({name: np.array([[at[name] for at in locations]]) for name in run.parameters}, posterior.labels)
+    if strata := posterior.strata:
+        weights, errors = strata.weights, weight_errors(strata.weights, strata.relative_errors)
+    draws = posterior.parameter_draws
+    locations = posterior.history.locations or [{name: np.median(x, axis=(0, 1)) for name, x in draws.items()}]
+    stacked = {name: np.array([[at[name] for at in locations]]) for name in draws}
+    places = Columns(stacked, posterior.labels.element_names)
     table = {"weight": weights, "weight_error": errors}
     table |= {f"{name}_" if name in table else name: x for name, x in zip(places.names, places.pooled.T, strict=False)}
     return pd.DataFrame(table, index=pd.RangeIndex(1, len(weights) + 1, name="mode"))
@@ -144,10 +143,7 @@ def modes_of(posterior: Posterior) -> pd.DataFrame:
 def draws_frame(draws: Mapping[str, Array], labels: Labels) -> pd.DataFrame:
     """A row for each draw and a column for each element, after `chain` and `draw`, which count from 1."""
     chains, length = next(iter(draws.values())).shape[:2]
-    count = {
-        "chain": np.repeat(np.arange(1, chains + 1), length),
-        "draw": np.tile(np.arange(1, length + 1), chains),
-    }
+    count = {"chain": np.repeat(np.arange(1, chains + 1), length), "draw": np.tile(np.arange(1, length + 1), chains)}
     blocks = [
         pd.DataFrame(
             values.reshape(chains * length, -1),

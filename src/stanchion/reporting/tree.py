@@ -16,9 +16,9 @@ SAMPLE_DIMS = ("chain", "draw")
 
 def placements(posterior: Posterior) -> dict[str, tuple[str, str]]:
     """The group and name of each variable. ArviZ pairs a replicate with its data by giving both one name."""
-    roles, run = posterior.roles, posterior
+    roles = posterior.roles
     places: dict[str, tuple[str, str]] = {}
-    for name in run.draws:
+    for name in posterior.draws:
         if name in roles.log_likelihoods:
             places[name] = ("log_likelihood", name)
         elif name in roles.replicates:
@@ -26,7 +26,7 @@ def placements(posterior: Posterior) -> dict[str, tuple[str, str]]:
             places[name] = (place[0], name) if place in places.values() else place
         else:
             exported = _free(name)
-            while exported != name and (exported in run.draws or ("posterior", exported) in places.values()):
+            while exported != name and (exported in posterior.draws or ("posterior", exported) in places.values()):
                 exported += "_"
             places[name] = ("posterior", exported)
     return places
@@ -71,13 +71,12 @@ def dataset(
 
 
 def to_tree(posterior: Posterior) -> xr.DataTree:
-    run, labels, places = posterior, posterior.labels, placements(posterior)
+    labels, places = posterior.labels, placements(posterior)
     groups: dict[str, xr.Dataset] = {}
-    for prefix, draws, stats in (("", run.draws, run.stats), ("warmup_", run.warmup_draws, run.warmup_stats)):
+    phases = ("", posterior.draws, posterior.stats), ("warmup_", posterior.warmup_draws, posterior.warmup_stats)
+    for prefix, draws, stats in phases:
         for group in dict.fromkeys(group for group, _ in places.values()):
-            members = {
-                places[n][1]: (n if n in labels.dims else "", x) for n, x in draws.items() if places[n][0] == group
-            }
+            members = {places[name][1]: (name, x) for name, x in draws.items() if places[name][0] == group}
             groups[prefix + group] = dataset(members, labels, sampled=True, pointwise=group != "posterior")
         groups[f"{prefix}sample_stats"] = dataset({name: ("", x) for name, x in stats.items()}, labels, sampled=True)
     if posterior.problem:
@@ -89,7 +88,9 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
             }
             groups[group] = dataset(members, labels, sampled=False, pointwise=is_observed)
     attributes: dict[str, Any] = {"inference_library": "stanchion", "sample_dims": list(SAMPLE_DIMS)}
-    attributes |= {key: value for key, value in run.settings.as_dict().items() if type(value) in (int, float, str)}
+    attributes |= {
+        key: value for key, value in posterior.settings.as_dict().items() if type(value) in (int, float, str)
+    }
     for name in ("posterior", "sample_stats"):
         groups.get(name, xr.Dataset()).attrs.update(attributes)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})

@@ -1,13 +1,13 @@
 """Leave-one-out cross-validation and model comparison, by ArviZ, with the guard that it lacks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, listing, unknown_name
+from stanchion.core.errors import InputError, listing, require_known
 from stanchion.language.rescaling import rescaling
 from stanchion.nuts.posterior import Posterior
 
@@ -20,8 +20,7 @@ def _log_likelihood(posterior: Posterior, name: str | None) -> str:
     if name is None and len(present) > 1 and "log_lik" not in present:
         raise InputError(f"There are several log likelihoods: {listing(present)}. Choose one with log_lik=.")
     name = name or ("log_lik" if "log_lik" in present else present[0])
-    if name not in present:
-        raise unknown_name("log likelihood", name, present)
+    require_known("log likelihood", [name], present)
     if not (values := posterior.draws[name]).size or not np.isfinite(values).all():
         raise InputError(f"{name} must hold finite values for at least one observation.")
     return name
@@ -45,9 +44,12 @@ def _observations(posterior: Posterior, count: int) -> dict[str, Array]:
     return pointwise or observed
 
 
-def compare(posteriors: Mapping[str, Posterior], to_tree: Callable[[Posterior], Any], log_lik: str | None) -> Any:
-    from arviz_stats.loo import compare as rank
+def _equal(x: Array, y: Array) -> bool:
+    return np.array_equal(x.ravel(), y.ravel(), equal_nan=True)
 
+
+def require_comparable(posteriors: Mapping[str, Posterior], log_lik: str | None) -> None:
+    """Refuse fits that do not score the same observations, in the same order and units."""
     if len(posteriors) < 2:
         raise InputError("compare needs at least two fits, as {name: fit}.")
     scored = {}
@@ -70,13 +72,11 @@ def compare(posteriors: Mapping[str, Posterior], to_tree: Callable[[Posterior], 
         refusal = f"{first!r} and {name!r} were fitted to different observations"
         if counts[name] != counts[first]:
             raise InputError(f"{refusal}: {counts[first]:,} and {counts[name]:,} of them.")
-        shared = [key for key in ours if key in theirs]
-        pairs = [(ours[k], theirs[k]) for k in shared] or [(x, y) for x in ours.values() for y in theirs.values()]
-        equal = [np.array_equal(x.ravel(), y.ravel(), equal_nan=True) for x, y in pairs]
-        if pairs and not (all if shared else any)(equal):
+        if shared := [key for key in ours if key in theirs]:
+            alike = all(_equal(ours[key], theirs[key]) for key in shared)
+        else:  # The programs call their data by different names.
+            alike = any(_equal(x, y) for x in ours.values() for y in theirs.values())
+        if ours and theirs and not alike:
             raise InputError(
                 f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores do not compare."
             )
-    return rank(
-        {name: loo(posterior, to_tree(posterior), log_lik) for name, posterior in posteriors.items()}, round_to="none"
-    )

@@ -1,7 +1,7 @@
 """Draws from the prior of a Stan program: the program without its likelihood, sampled like any other."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,19 +19,16 @@ PRIOR_DRAWS, PRIOR_VALUES, DEEPEST_TREE = (1000, 4000), 200_000, 6
 BIASING = {"improper", "stuck", "funnel", "divergences"}
 
 
-@dataclass(frozen=True, eq=False)
-class Prior:
+class Prior(NamedTuple):
+    """`draws` lacks the variables whose sampling failed, and means nothing for those with an improper prior."""
+
     problem: Problem
     separation: Separation
     draws: Mapping[str, Array]
 
-    def is_proper(self, variable: str) -> bool:
-        return variable in self.draws and not self.problem.program.ancestors([variable]) & self.separation.improper
-
     def log_likelihood(self, x: Array) -> tuple[Array, Array]:
         """For a program with one scalar parameter, points near `x` and the log likelihood at each."""
-        problem = self.problem
-        whole = open_density(problem)
+        whole = open_density(self.problem)
 
         def constrained(points: Array) -> Array:
             return next(iter(whole.constrain(points[:, None]).values())).ravel()
@@ -43,10 +40,10 @@ class Prior:
             below = direction * constrained(np.sinh(middle)) < direction * x
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         points = np.sinh(low)
-        rest = without_terms(problem.program) if self.separation.flat else self.separation.program
+        program = without_terms(self.problem.program) if self.separation.flat else self.separation.program
+        prior = open_density(self.problem.variant(program))
         with np.errstate(invalid="ignore"):
-            log_densities = whole.log_density(points[:, None])
-            return constrained(points), log_densities - open_density(problem.variant(rest)).log_density(points[:, None])
+            return constrained(points), whole.log_density(points[:, None]) - prior.log_density(points[:, None])
 
 
 def sample_prior(problem: Problem, size: int = 1) -> Prior:

@@ -1,4 +1,4 @@
-"""Panels that show one scalar's distribution.
+"""Panels that show one scalar's distribution, beside any exact answer.
 
 ArviZ's density and histogram use one bandwidth, or one bin width, for all draws, which fills the valley between
 two modes and flattens a narrow one. These use `reporting.smoothing`.
@@ -11,18 +11,16 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from stanchion.core.arrays import Array
+from stanchion.core.errors import InputError
 from stanchion.core.figures import COLOURS
+from stanchion.language.builtins import builtin_name
+from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
-from stanchion.reporting.plots.layout import GREY, say
+from stanchion.reporting.plots.layout import CAPTION, GREY, say
+from stanchion.reporting.variables import elements_of, selected
 
 CURVE_STYLES = (("#000000", "--"), (COLOURS[3], ":"), (COLOURS[5], ":"), (GREY, "--"))
 CURVE_LEVELS = np.linspace(0.001, 0.999, 150)
-
-
-def missing_share(values: Array) -> str:
-    """What to add to a title when some draws cannot be drawn."""
-    share = 1 - np.isfinite(values).mean()
-    return f"\n({100 * share:.2g}% not finite)" if 0 < share < 1 else ""
 
 
 def nothing_to_draw(axes: Axes, values: Array) -> bool:
@@ -104,7 +102,7 @@ class Scale:
             self.axes.set_xlim((low / margin, high * margin) if self.log else (low - margin, high + margin))
         self.axes.set_ylim(0, 1.08 * top or None)
         kind = "probability" if self.discrete else "density of log10" if self.log else "density"
-        self.axes.set_ylabel(kind, fontsize=8, color=GREY)
+        self.axes.set_ylabel(kind, **CAPTION)
 
 
 def draw_distribution(
@@ -122,8 +120,35 @@ def draw_distribution(
     low, high = scale.window(list(samples.values()))
     for distribution in curves.values():  # An exact answer far from the draws is the very thing to see.
         ends = distribution.ppf([0.02, 0.98])
-        low, high = min(low, ends[0]) if ends[0] > 0 or not scale.log else low, max(high, ends[1])
+        high = max(high, ends[1])
+        if ends[0] > 0 or not scale.log:
+            low = min(low, ends[0])
     for position, (name, distribution) in enumerate(curves.items()):
         colour, dashes = CURVE_STYLES[position % len(CURVE_STYLES)]
         tops.append(scale.curve(distribution, scale.points(low, high), color=colour, linestyle=dashes, label=name))
     scale.frame(low, high, max(tops))
+
+
+def exact_answers(posterior: Posterior, given: Any = None) -> Any:
+    """The user's answers or else, for a built-in program, its exact posterior."""
+    if given is not None:
+        return given
+    if not posterior.problem or not (name := builtin_name(posterior.problem.program.source)):
+        return {}
+    from stanchion.exact.builtin import posterior_of
+
+    return posterior_of(name, posterior.problem.data.values)
+
+
+def marginals(posterior: Posterior, given: Any, argument: str = "exact") -> dict[str, Any]:
+    """Each element's distribution, from a mapping of variables or elements to exact answers."""
+    if not isinstance(given, Mapping):
+        raise InputError(f'{argument} maps names to distributions, as in {argument}={{"mu": scipy.stats.norm(0, 1)}}.')
+    found: dict[str, Any] = {}
+    for name, answer in given.items():
+        from stanchion.exact.marginals import scalar_marginals
+
+        shape = next(iter(selected(posterior, [name]).values())).shape[2:]
+        parts = scalar_marginals(name, answer, shape).values()
+        found |= {element.name: part for element, part in zip(elements_of(posterior, [name]), parts, strict=True)}
+    return found

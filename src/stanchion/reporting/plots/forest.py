@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from stanchion.core.figures import COLOURS, new_figure
 from stanchion.data.selection import Element
 from stanchion.nuts.posterior import Posterior
-from stanchion.reporting.plots.layout import GREY, label, tidy
+from stanchion.reporting.plots.layout import CAPTION, PALE, label, tidy
 from stanchion.reporting.tables import intervals
 
 ROW_INCHES, ROWS_IN_COLUMN, MOST_COLUMNS = 0.17, 50, 5
@@ -35,8 +35,9 @@ def forest_figure(elements: list[Element], posterior: Posterior, probability: fl
     outer = figure.add_gridspec(1, len(columns))
     first: dict[str, Axes] = {}
     for position, column in enumerate(columns):
-        spare = [tallest - _rows(column)] * (tallest - _rows(column) > AXIS_ROWS)
-        heights = [len(chunk) + 0.4 for chunk in column] + spare
+        heights = [len(chunk) + 0.4 for chunk in column]
+        if (spare := tallest - _rows(column)) > AXIS_ROWS:
+            heights.append(spare)
         cells = outer[position].subgridspec(len(heights), 1, height_ratios=heights, hspace=0)
         for row, chunk in enumerate(column):
             axes = tidy(figure.add_subplot(cells[row], sharex=first.get(chunk[0].variable)))
@@ -54,21 +55,20 @@ def _draw(axes: Axes, elements: tuple[Element, ...], posterior: Posterior, proba
     for row, element in enumerate(elements):
         values = element.values.astype(float)
         if not np.isfinite(values).all():
-            axes.text(0.01, row, "not finite", color=GREY, size=8, va="center", transform=axes.get_yaxis_transform())
+            axes.text(0.01, row, "not finite", va="center", transform=axes.get_yaxis_transform(), **CAPTION)
             continue
-        wide = intervals(posterior, values, probability)
-        outer += [(row, *ends) for ends in wide]
-        narrow = intervals(posterior, values, min(0.5, probability))
-        inner += [(row, *ends) for ends in narrow]
-        for low, high in narrow:
+        outer += [(row, *ends) for ends in intervals(posterior, values, probability)]
+        for low, high in intervals(posterior, values, min(0.5, probability)):
+            inner.append((row, low, high))
             within = values[(values >= low) & (values <= high)]
             medians.append((np.median(within) if within.size else low, row))
     if outer:
         axes.hlines(*np.transpose(outer), color=COLOURS[0], linewidth=1, label=f"{100 * probability:.4g}% interval")
-        axes.hlines(*np.transpose(inner), color=COLOURS[0], linewidth=3, label="50% interval" * (probability > 0.5))
+        name = "50% interval" if probability > 0.5 else ""
+        axes.hlines(*np.transpose(inner), color=COLOURS[0], linewidth=3, label=name)
         axes.plot(*np.transpose(medians), "o", color=COLOURS[0], markerfacecolor="white", markersize=4, label="median")
     axes.set_yticks(range(len(elements)), [label(element.name) for element in elements])
     axes.tick_params(axis="y", length=0)
     axes.set_ylim(len(elements) - 0.3, -0.7)
-    axes.grid(axis="x", color="#e8e8e8")
+    axes.grid(axis="x", color=PALE)
     axes.set_axisbelow(True)

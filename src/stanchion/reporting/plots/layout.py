@@ -2,7 +2,6 @@
 
 import textwrap
 import warnings
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.arrays import Array
-from stanchion.core.figures import COLOURS, literal, new_figure
+from stanchion.core.figures import COLOURS, Style, despine, grid_columns, literal, new_grid
 
-GREY = "#666666"
+GREY, PALE = "#666666", "#e8e8e8"
+CAPTION: Style = {"size": 8, "color": GREY}
 LONGEST_LABEL = 36
-
-type Style = dict[str, Any]
 
 
 def label(text: object) -> str:
@@ -32,8 +30,7 @@ def series_colours(count: int) -> list[Any]:
 
 
 def tidy(axes: Axes) -> Axes:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=8)
+    despine(axes).tick_params(labelsize=8)
     axes.locator_params(nbins=5)
     axes.ticklabel_format(scilimits=(-3, 5))
     for axis in (axes.xaxis, axes.yaxis):
@@ -47,12 +44,9 @@ def title(axes: Axes, text: str, remark: str = "") -> None:
 
 
 def grid(count: int, columns: int | None = None) -> tuple[Figure, list[Axes]]:
-    """Panels that keep their size however many there are."""
-    columns = columns or (count if count < 4 else 2 if count == 4 else 3 if count <= 15 else 5)
-    rows = -(-count // columns)
-    figure = new_figure() if count == 1 else new_figure(max(7, 3.6 * columns), 2.3 * rows + 0.7)
-    cells = figure.add_gridspec(rows, columns)
-    return figure, [tidy(figure.add_subplot(cells[position])) for position in range(count)]
+    columns = columns or grid_columns(count, most=3 if count <= 15 else 5)
+    figure, panels = new_grid(count, columns, row_height=2.3, margin=0.7, least_width=7)
+    return figure, [tidy(axes) for axes in panels]
 
 
 def by_arviz(plot: str, axes: Axes, values: Array, colours: list[Any] | None = None, **options: Any) -> None:
@@ -61,18 +55,15 @@ def by_arviz(plot: str, axes: Axes, values: Array, colours: list[Any] | None = N
     import xarray as xr
     from arviz_plots.plot_collection import PlotCollection
 
-    data = xr.Dataset(
-        {"value": (("chain", "draw"), values)}, {"chain": range(len(values)), "draw": range(values.shape[1])}
-    )
+    coords = {"chain": range(len(values)), "draw": range(values.shape[1])}
+    data = xr.Dataset({"value": (tuple(coords), values)}, coords)
     targets = xr.DataTree(xr.Dataset({"figure": np.array(axes.figure, object), "plot": np.array(axes, object)}))
     aesthetics = {"color": ["chain"], "overlay": ["chain"]}
-    collection = PlotCollection(
-        data, targets, aes=aesthetics, backend="matplotlib", color=colours or series_colours(len(values))
-    )
+    colours = colours or series_colours(len(values))
+    collection = PlotCollection(data, targets, aes=aesthetics, backend="matplotlib", color=colours)
+    tree = xr.DataTree.from_dict({"posterior": data})
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # ArviZ's own use of xarray.
-        getattr(arviz_plots, plot)(
-            xr.DataTree.from_dict({"posterior": data}), plot_collection=collection, backend="matplotlib", **options
-        )
+        getattr(arviz_plots, plot)(tree, plot_collection=collection, backend="matplotlib", **options)
 
 
 def say(axes: Axes, text: str) -> None:
@@ -81,7 +72,7 @@ def say(axes: Axes, text: str) -> None:
     axes.set(xticks=[], yticks=[])
 
 
-def finish(figure: Figure, notes: Iterable[str] = ()) -> Figure:
+def finish(figure: Figure, *notes: str) -> Figure:
     """Add one legend for all panels above them, and the notes below."""
     entries: dict[str, Any] = {}
     for axes in figure.axes:
@@ -92,8 +83,7 @@ def finish(figure: Figure, notes: Iterable[str] = ()) -> Figure:
         place: Style = {"loc": "outside upper center", "ncols": columns, "columnspacing": 1.2}
         for line in figure.legend(entries.values(), entries, frameon=False, fontsize=9, **place).get_lines():
             line.set(linewidth=max(line.get_linewidth(), 1.2), alpha=1)
-    if lines := [
-        line for note in dict.fromkeys(notes) for line in textwrap.wrap(note, int(15 * figure.get_figwidth()))
-    ]:
-        figure.supxlabel(literal("\n".join(lines)), fontsize=8, color=GREY)
+    characters = int(15 * figure.get_figwidth())
+    if lines := [line for note in dict.fromkeys(notes) for line in textwrap.wrap(note, characters)]:
+        figure.supxlabel(literal("\n".join(lines)), **CAPTION)
     return figure

@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError, UnsupportedError, listing, unknown_name
-from stanchion.core.figures import COLOURS
+from stanchion.core.errors import InputError, UnsupportedError, listing, require_known, unknown_name
+from stanchion.core.figures import COLOURS, Style
 from stanchion.language.messages import how_to_replicate
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
-from stanchion.reporting.plots.layout import GREY, Style, by_arviz, finish, grid, title
+from stanchion.reporting.plots.layout import CAPTION, by_arviz, finish, grid, title
 
 type Statistic = Callable[[Array], Any]
 type Statistics = str | Statistic | Iterable[str | Statistic] | Mapping[str, Statistic] | None
@@ -55,8 +55,8 @@ def _paired(posterior: Posterior, name: str | None, observed: Any) -> tuple[str,
         raise InputError(f"Say which data {name} replicates, with observed= and their name or values.")
     observed = pairs[name] if observed is None else observed
     arrays = posterior.problem.data.arrays if posterior.problem else {}
-    if isinstance(observed, str) and observed not in arrays:
-        raise unknown_name("data variable", observed, arrays)
+    if isinstance(observed, str):
+        require_known("data variable", [observed], arrays)
     try:
         data = np.asarray(arrays[observed] if isinstance(observed, str) else observed, dtype=float)
     except (TypeError, ValueError):
@@ -87,8 +87,7 @@ def _statistics(given: Statistics, data: Array) -> dict[str, Statistic | str]:
 
 def _evaluated(statistic: Statistic | str, sets: Array) -> Array:
     if not callable(statistic):
-        if statistic not in STATISTICS:
-            raise unknown_name("statistic", statistic, STATISTICS)
+        require_known("statistic", [statistic], STATISTICS)
         return STATISTICS[statistic](sets.reshape(len(sets), -1))
     values = np.array([statistic(one) for one in sets], dtype=float)
     if values.size != len(sets):
@@ -104,7 +103,7 @@ def predictive_figure(posterior: Posterior, name: str | None, observed: Any, sta
     }
     if data.size == 1:
         tests = {shown: (replicates.ravel(), data.item())} | tests
-    overlays = 2 * (data.size > 1)
+    overlays = 2 if data.size > 1 else 0
     figure, panels = grid(overlays + len(tests))
     if overlays:
         chosen = replicates[np.linspace(0, len(replicates) - 1, min(OVERLAID, len(replicates))).astype(int)]
@@ -115,46 +114,37 @@ def predictive_figure(posterior: Posterior, name: str | None, observed: Any, sta
     for axes, (key, (simulated, seen)) in zip(panels[overlays:], tests.items(), strict=True):
         _draw_statistic(axes, key, simulated, seen)
     note = "p is the chance that a replicate exceeds the data. Near 0 or 1, the model misses that feature."
-    return finish(figure, [note] if tests else [])
+    return finish(figure, note if tests else "")
 
 
 def _draw_overlay(axes: Axes, replicates: Array, data: Array) -> None:
     pooled = np.append(replicates, data)
-    if not nothing_to_draw(axes, pooled):
-        scale = Scale(axes, pooled)
-        if scale.discrete:
-            values = np.unique(pooled[np.isfinite(pooled)])
-            shares = [[np.mean(one == value) for value in values] for one in replicates]
-            scale.line(data, fill=True, color="#bbbbbb")
-            axes.plot(values, np.transpose(shares), linewidth=0.7, alpha=0.5, **REPLICATED)
-            axes.plot(values, [np.mean(data == value) for value in values], "o-", markersize=4, **OBSERVED)
-            scale.frame(values[0], values[-1], 0)
-            return
+    if nothing_to_draw(axes, pooled):
+        return
+    scale = Scale(axes, pooled)
+    if scale.discrete:
+        values = np.unique(pooled[np.isfinite(pooled)])
+        shares = [[np.mean(one == value) for value in values] for one in replicates]
+        scale.line(data, fill=True, color="#bbbbbb")
+        axes.plot(values, np.transpose(shares), linewidth=0.7, alpha=0.5, **REPLICATED)
+        axes.plot(values, [np.mean(data == value) for value in values], "o-", markersize=4, **OBSERVED)
+        scale.frame(values[0], values[-1], 0)
+    else:
         tops = [scale.line(one, linewidth=0.7, alpha=0.5, **REPLICATED) for one in replicates]
         top = max(scale.line(data, **OBSERVED), float(np.quantile(tops, 0.9)))
-        low, high = scale.window([replicates, data])
-        scale.frame(low, high, top)
+        scale.frame(*scale.window([replicates, data]), top)
 
 
 def _draw_cumulative(axes: Axes, replicates: Array, data: Array) -> None:
     """Unlike a density this needs no smoothing, so it is exact for counts, ties and small samples."""
-    hidden = dict.fromkeys(
-        ["credible_interval", "point_estimate", "point_estimate_text", "title", "remove_axis"], False
-    )
+    hidden = ("credible_interval", "point_estimate", "point_estimate_text", "title", "remove_axis")
     finite = replicates[np.isfinite(replicates).all(axis=1)]
     for sets, style, width in ((finite, REPLICATED, 0.5), (data[None], OBSERVED, 2)):
         if len(sets):
-            visuals = hidden | {"dist": {"width": width}}
-            by_arviz(
-                "plot_dist",
-                axes,
-                sets,
-                [style["color"]] * len(sets),
-                kind="ecdf",
-                sample_dims=["draw"],
-                visuals=visuals,
-            )
-    axes.set_ylabel("share at or below", fontsize=8, color=GREY)
+            colours = [style["color"]] * len(sets)
+            visuals = dict.fromkeys(hidden, False) | {"dist": {"width": width}}
+            by_arviz("plot_dist", axes, sets, colours, kind="ecdf", sample_dims=["draw"], visuals=visuals)
+    axes.set_ylabel("share at or below", **CAPTION)
 
 
 def _draw_statistic(axes: Axes, name: str, simulated: Array, seen: float) -> None:

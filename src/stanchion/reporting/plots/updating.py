@@ -4,8 +4,8 @@ For one scalar among several, the likelihood is the one with the others integrat
 the ratio of its posterior to its prior, which can be estimated only where both have draws.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,36 +13,37 @@ from matplotlib.figure import Figure
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import UnsupportedError
-from stanchion.core.figures import COLOURS
+from stanchion.core.figures import LIKELIHOOD, POSTERIOR, PRIOR, Style
+from stanchion.data.problem import Problem
 from stanchion.data.selection import Element, width
 from stanchion.language.separation import WAY_OUT
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting import smoothing
-from stanchion.reporting.plots.distributions import Scale, nothing_to_draw
-from stanchion.reporting.plots.elements import marginals
-from stanchion.reporting.plots.layout import Style, finish, grid, title
-from stanchion.workflow.prior import Prior, sample_prior
+from stanchion.reporting.plots.distributions import Scale, marginals, nothing_to_draw
+from stanchion.reporting.plots.layout import finish, grid, title
 
-PRIOR: Style = {"color": COLOURS[1], "linestyle": "--", "linewidth": 2, "label": "prior"}
-LIKELIHOOD: Style = {"color": COLOURS[2], "linestyle": ":", "linewidth": 2, "label": "likelihood (scaled)"}
-POSTERIOR: Style = {"color": COLOURS[0], "linewidth": 2, "label": "posterior"}
+if TYPE_CHECKING:
+    from stanchion.workflow.prior import Prior
+
+type PriorSource = Callable[[Problem, int], Prior]
+
 EXACT: Style = {"color": "#000000", "linestyle": "--", "linewidth": 1, "label": "exact posterior"}
 # The ratio is drawn between these quantiles of the posterior, and of the prior's draws.
 TRUSTED = (0.005, 0.995)
 
 
 def updating_figure(
-    posterior: Posterior, elements: list[Element], exact: Mapping[str, Any], given: Mapping[str, Any], note: str
+    posterior: Posterior, elements: list[Element], exact: Any, given: Any, source: PriorSource, note: str
 ) -> Figure:
-    posteriors = marginals(posterior, exact, "exact")
+    """`source` is asked for the program's own prior only if neither `exact` nor `given` has some element's."""
+    posteriors = marginals(posterior, exact)
     families = {name: answer.prior for name, answer in exact.items() if hasattr(answer, "as_prior")}
-    priors = marginals(posterior, families, "exact") | marginals(posterior, given, "prior")
-    run, sampled = posterior, None
-    size = width({name: run.draws[name] for name in run.parameters})
+    priors = marginals(posterior, families) | marginals(posterior, given, "prior")
+    sampled, size = None, width(posterior.parameter_draws)
     if unknown := [element.name for element in elements if element.name not in priors]:
         if not posterior.problem:
             raise UnsupportedError(f"A Python density does not say what the prior of {unknown[0]} is. {WAY_OUT}")
-        sampled = sample_prior(posterior.problem, size or 1)
+        sampled = source(posterior.problem, size or 1)
     figure, panels = grid(len(elements))
     notes = [note]
     if sampled and sampled.separation.assumed:
@@ -57,24 +58,24 @@ def updating_figure(
         panel = _Panel(axes, element.values, prior, posteriors.get(element.name))
         if panel.exact and element.name in priors:
             panel.exact_ratio()
-        elif size == 1 and sampled and element.variable in run.parameters and not panel.scale.discrete:
+        elif size == 1 and sampled and element.variable in posterior.parameters and not panel.scale.discrete:
             panel.likelihood(*sampled.log_likelihood(panel.x))
         elif prior is not None and not panel.scale.discrete:
             panel.estimated_ratio()
             notes.append("The likelihood is the posterior divided by the prior, shown only where both have draws.")
         panel.scale.frame(panel.x[0], panel.x[-1], max(panel.tops))
-    return finish(figure, notes)
+    return finish(figure, *notes)
 
 
-def _from_program(prior: Prior, element: Element) -> tuple[Array | None, str]:
+def _from_program(prior: "Prior", element: Element) -> tuple[Array | None, str]:
     """An element's prior draws, or why it has none."""
-    if prior.is_proper(element.variable):
-        return element.of(prior.draws), ""
     if element.variable in prior.separation.flat:
         return None, "\n(flat prior: the likelihood is the posterior)"
     if prior.problem.program.ancestors([element.variable]) & prior.separation.improper:
         return None, "\n(improper prior)"
-    return None, "\n(no draws from its prior)"
+    if element.variable not in prior.draws:
+        return None, "\n(no draws from its prior)"
+    return element.of(prior.draws), ""
 
 
 class _Panel:
@@ -107,11 +108,11 @@ class _Panel:
         x, parts = np.log10(self.x) if self.scale.log else self.x, self.scale.pieces(draws)
         return sum((smoothing.density_at(piece, x) * len(piece) / draws.size for piece in parts), np.zeros(len(x)))
 
-    def likelihood(self, x: Array, log_heights: Array) -> None:
+    def likelihood(self, x: Array, log_likelihoods: Array) -> None:
         """A likelihood has no area of its own, so it is drawn as high as the posterior."""
-        log_heights = np.where(log_heights < np.inf, log_heights, np.nan)
-        if np.isfinite(log_heights).any():
-            self.scale.axes.plot(x, self.tops[0] * np.exp(log_heights - np.nanmax(log_heights)), **LIKELIHOOD)
+        log_likelihoods = np.where(log_likelihoods < np.inf, log_likelihoods, np.nan)
+        if np.isfinite(log_likelihoods).any():
+            self.scale.axes.plot(x, self.tops[0] * np.exp(log_likelihoods - np.nanmax(log_likelihoods)), **LIKELIHOOD)
 
     def exact_ratio(self) -> None:
         with np.errstate(all="ignore"):

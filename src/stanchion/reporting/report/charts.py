@@ -8,7 +8,7 @@ import base64
 import io
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,13 +18,11 @@ from PIL import Image
 
 from stanchion.core.figures import COLOURS
 from stanchion.nuts.posterior import Posterior
+from stanchion.reporting.check_view import CheckView
 from stanchion.reporting.plots.chains import draw_trace
-from stanchion.reporting.plots.distributions import CURVE_STYLES, draw_distribution
-from stanchion.reporting.plots.elements import elements_of, known_answers, marginals, most_telling
+from stanchion.reporting.plots.distributions import CURVE_STYLES, draw_distribution, exact_answers, marginals
 from stanchion.reporting.plots.layout import tidy
-
-if TYPE_CHECKING:
-    from stanchion.reporting.check_view import CheckView
+from stanchion.reporting.variables import elements_of, most_telling
 
 MOST_CHARTS = 8
 INCHES, DOTS_PER_INCH, PALETTE = (4.0, 2.2), 170, 128
@@ -51,12 +49,12 @@ def _picture(draw: Callable[[Axes], None]) -> str:
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def charts_of(posterior: Posterior, names: list[str], check: "CheckView | None") -> list[Chart]:
+def charts_of(posterior: Posterior, names: list[str], check: CheckView | None) -> list[Chart]:
     elements = elements_of(posterior, [name for name in names if name in posterior.columns.spans])
     disputed = set(check.flagged if check else ())
     shown = most_telling(posterior, [element for element in elements if element.name in disputed], MOST_CHARTS)
     shown += most_telling(posterior, [e for e in elements if e.name not in disputed], MOST_CHARTS - len(shown))
-    methods: Any = check.curves if check else {"exact": marginals(posterior, known_answers(posterior), "exact")}
+    methods: Any = check.curves if check else {"exact": marginals(posterior, exact_answers(posterior))}
     charts = []
     for element in shown:
         name = element.name

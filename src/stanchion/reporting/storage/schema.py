@@ -24,7 +24,7 @@ from stanchion.nuts.modes.mode import Mode
 from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.reparameterise.warp import Warp
 from stanchion.nuts.reparameterise.warping import WarpedAdaptation
-from stanchion.reporting.versions import versions_of
+from stanchion.reporting.provenance import versions_of
 
 type Saved = dict[str, Any]
 

@@ -2,10 +2,12 @@
 
 import hashlib
 import math
+import platform
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import cache
 from pathlib import PureWindowsPath
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +15,10 @@ from stanchion.language.builtins import builtin_name
 from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.request import Request
 
-if TYPE_CHECKING:
-    from stanchion.reporting.check_view import CheckView
-
+LIBRARIES = ("stanchion", "stanli", "cmdstanpy", "numpy", "scipy", "pandas", "xarray", "arviz")
 # Data whose arrays hold more values than this in all are described, and not shown.
 SHOWN_VALUES = 30
-USUAL_OPTIONS = {"sample": {field.name: field.default for field in fields(Request)}}
+SAMPLE_DEFAULTS = {field.name: field.default for field in fields(Request)}
 
 
 class DataSheet(NamedTuple):
@@ -46,7 +46,7 @@ def _code(value: Any) -> str:
     return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
 
-def data(posterior: Posterior) -> DataSheet | None:
+def data_sheet(posterior: Posterior) -> DataSheet | None:
     if not posterior.problem or not (values := posterior.problem.data.values):
         return None
     complete = sum(map(_size, values.values())) <= SHOWN_VALUES
@@ -58,7 +58,7 @@ def data(posterior: Posterior) -> DataSheet | None:
 
 
 def _arguments(method: str, options: Mapping[str, Any]) -> list[str]:
-    usual = USUAL_OPTIONS.get(method, {})
+    usual = SAMPLE_DEFAULTS if method == "sample" else {}
     return [
         f"{name}={name if value is None or _size(value) > SHOWN_VALUES else _code(value)}"
         for name, value in options.items()
@@ -66,24 +66,29 @@ def _arguments(method: str, options: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def script(posterior: Posterior, check: "CheckView | None") -> str:
+def script(posterior: Posterior, sheet: DataSheet | None, check_seed: int | None) -> str:
     """Python that repeats the draws. A bare name stands for something that the page does not hold."""
     problem = posterior.problem
     if not problem or not posterior.history.calls or posterior.history.calls[0][0] == "extend":
         return ""
-    builtin, sheet = builtin_name(problem.program.source), data(posterior)
+    builtin = builtin_name(problem.program.source)
     file = name if (name := problem.program.source.name).endswith(".stan") else f"{name}.stan"
     model = f"st.Model.builtin({builtin!r}" if builtin else f"st.Model({file!r}"
     lines = ["import stanchion as st", "", f"model = {model}, engine={problem.engine!r})"]
     if sheet and sheet.complete:
         lines.append(f"data = {_code(problem.data.values)}")
     (method, options), *later = posterior.history.calls
-    given = ["data"] * bool(sheet) + [f"seed={problem.seed}", *_arguments(method, options)]
-    given += [f"omit={_code(problem.omitted)}"] * bool(problem.omitted)
-    given += ["allow_nan=True"] * any(np.isnan(values).any() for values in problem.data.arrays.values())
+    given = ["data"] if sheet else []
+    given += [f"seed={problem.seed}", *_arguments(method, options)]
+    if problem.omitted:
+        given.append(f"omit={_code(problem.omitted)}")
+    if any(np.isnan(values).any() for values in problem.data.arrays.values()):
+        given.append("allow_nan=True")
     lines.append(f"fit = model.{method}({', '.join(given)})")
     lines += [f"fit = fit.{method}({', '.join(_arguments(method, options))})" for method, options in later]
-    return "\n".join(lines + ([f"check = st.crosscheck(fit, seed={check.seed})"] if check else []))
+    if check_seed is not None:
+        lines.append(f"check = st.crosscheck(fit, seed={check_seed})")
+    return "\n".join(lines)
 
 
 def without_folders(posterior: Posterior) -> Callable[[object], str]:
@@ -96,3 +101,14 @@ def without_folders(posterior: Posterior) -> Callable[[object], str]:
         return str(text)
 
     return private
+
+
+def versions_of(posterior: Posterior) -> Mapping[str, str]:
+    return posterior.history.versions or _installed_versions()
+
+
+@cache
+def _installed_versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    return {"python": platform.python_version(), "platform": platform.platform()} | {n: version(n) for n in LIBRARIES}
