@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Element(NamedTuple):
 
     def of(self, draws: Mapping[str, Array]) -> Array:
         """This scalar in other draws of the same variables."""
-        return draws[self.variable][..., *self.position]
+        return draws[self.variable][..., *self.position]  # type: ignore[index]
 
 
 def select(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str]) -> dict[str, Array]:
@@ -74,5 +74,5 @@ def _found(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str
         if name not in labelled and name.replace(" ", "") not in numbered:
             raise unknown_name("element", name, labelled)
         place = labelled.index(name) if name in labelled else numbered.index(name.replace(" ", ""))
-        position = tuple(map(int, np.unravel_index(place, draws[variable].shape[2:])))
+        position: Any = np.unravel_index(place, draws[variable].shape[2:])
         yield Element(labelled[place], variable, position, draws[variable][..., *position])

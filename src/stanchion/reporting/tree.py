@@ -83,14 +83,10 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
         observed = {*posterior.problem.program.observed, *posterior.roles.replicates.values()}
         data = {_free(name): (name, values) for name, values in posterior.problem.data.arrays.items()}
         for group, is_observed in (("observed_data", True), ("constant_data", False)):
-            members = {
-                name: entry for name, entry in data.items() if (variable_of(entry[0]) in observed) == is_observed
-            }
+            members = {key: entry for key, entry in data.items() if (variable_of(entry[0]) in observed) == is_observed}
             groups[group] = dataset(members, labels, sampled=False, pointwise=is_observed)
     attributes: dict[str, Any] = {"inference_library": "stanchion", "sample_dims": list(SAMPLE_DIMS)}
-    attributes |= {
-        key: value for key, value in posterior.settings.as_dict().items() if type(value) in (int, float, str)
-    }
+    attributes |= {key: x for key, x in posterior.settings.as_dict().items() if type(x) in (int, float, str)}
     for name in ("posterior", "sample_stats"):
         groups.get(name, xr.Dataset()).attrs.update(attributes)
     return xr.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
