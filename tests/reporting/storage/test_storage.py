@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import COIN, COUNTY_MODEL, county_table
+from troubled_programs import CENTRED_SCHOOLS, SCHOOLS
 
 import stanchion as st
 
@@ -44,6 +45,12 @@ def test_every_kind_of_fit_comes_back_the_same(fitted, kind, tmp_path):
 
 def test_the_repaired_fit_is_non_centred(fitted):
     assert "non-centred" in fitted("repaired").repairs[0]
+
+
+def test_a_non_centred_fit_keeps_its_diagnosis(tmp_path):
+    fit = st.Model.from_code(CENTRED_SCHOOLS, engine="embedded").sample(SCHOOLS, inits={"spread": 1.0}, seed=5)
+    assert "non-centred" in fit.repairs[0]
+    assert st.load(fit.save(tmp_path / "fit.nc")).diagnose() == fit.diagnose()
 
 
 @pytest.mark.parametrize(

@@ -107,3 +107,9 @@ def test_the_demo(tmp_path):
     assert "Cross-check: agree" in done.stdout and done.stdout.endswith("report.html\n")
     assert (tmp_path / "output" / "posterior.png").read_bytes().startswith(b"\x89PNG")
     assert "agree" in verdict((tmp_path / "output" / "report.html").read_text("utf-8"))
+
+
+def test_the_page_says_how_the_chains_were_started(fitted, tmp_path):
+    fit = fitted("two_peaks")
+    assert html.unescape(written(fit, tmp_path)).count(fit.plans[0]) == 1  # Both modes were started alike.
+    assert "How the chains were started" not in written(fitted("metropolis"), tmp_path)

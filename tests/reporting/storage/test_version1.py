@@ -7,7 +7,7 @@ import pytest
 
 import stanchion as st
 
-SAVED = Path(__file__).parent / "saved" / "version1.nc"
+SAVED = Path(__file__).parents[1] / "saved" / "version1.nc"
 
 
 def test_its_content():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from fits import fitted
 from scipy import stats
 from support import COIN, COUNTY_MODEL, county_table
 
@@ -21,7 +22,7 @@ def test_loo_matches_leaving_each_one_out_exactly():
     np.testing.assert_allclose(loo.elpd_i, exact, atol=0.04)
 
 
-def test_the_better_model_ranks_first_whatever_the_data_are_called(fitted):
+def test_the_better_model_ranks_first_whatever_the_data_are_called():
     flat = COUNTY_MODEL.replace("slope * x", "0 * x").replace("y_rep", "z_rep")
     flat = flat.replace("] y;", "] z;").replace("y ~", "z ~").replace("y[n]", "z[n]")
     table = st.compare({"flat": county(county_table().rename(columns={"y": "z"}), flat), "full": fitted("county")})
@@ -32,12 +33,12 @@ def test_the_better_model_ranks_first_whatever_the_data_are_called(fitted):
     ("table", "cause"),
     [(county_table(30), "60 and 30"), (county_table(seed=2), "order of y"), (county_table()[::-1], "order of y")],
 )
-def test_different_observations_are_refused(fitted, table, cause):
+def test_different_observations_are_refused(table, cause):
     with pytest.raises(st.StanchionError, match=f"different observations.*{cause}"):
         st.compare({"a": fitted("county"), "b": county(table)})
 
 
-def test_a_transformed_outcome_is_a_different_observation(fitted):
+def test_a_transformed_outcome_is_a_different_observation():
     code = COUNTY_MODEL.replace("parameters {", "transformed data { vector[N] z = y / 10; } parameters {", 1)
     scaled = county(county_table(), code.replace("y ~", "z ~").replace("y[n]", "z[n]"))
     with pytest.raises(st.StanchionError, match="different observations"):
@@ -48,7 +49,7 @@ def test_a_transformed_outcome_is_a_different_observation(fitted):
     assert np.ptp(st.compare({"a": fitted("county"), "b": county(county_table(), code)})["elpd"]) < 1
 
 
-def test_other_refusals(fitted):
+def test_other_refusals():
     other = st.Model.builtin("beta_binomial", engine="embedded").sample(COIN | {"successes": 3}, seed=1)
     for fits, cause in [
         ({"a": fitted("coin"), "b": other}, "different observations"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import stanchion as st
 
-SAVED = Path(__file__).parent / "saved" / "version2.nc"
+SAVED = Path(__file__).parents[1] / "saved" / "version2.nc"
 
 
 def test_its_content():
