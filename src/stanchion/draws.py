@@ -8,7 +8,7 @@ from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
 from stanchion.data.layout import assembled, variable_of
 from stanchion.data.selection import select
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:

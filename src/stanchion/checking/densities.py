@@ -10,7 +10,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.density import Density
 from stanchion.core.errors import InputError, listing
 from stanchion.data.labels import Labels
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.samplers.layout import Init, Layout
 from stanchion.samplers.python_density import CheckedFunction, LogDensityFunction
 

@@ -13,7 +13,7 @@ from stanchion.core.settings import KernelSettings
 from stanchion.data.labels import Labels
 from stanchion.data.selection import select
 from stanchion.diagnostics.agreement import Law, Sample, Side
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
 

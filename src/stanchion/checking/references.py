@@ -15,7 +15,7 @@ from stanchion.core.errors import LimitError
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
 from stanchion.core.settings import KernelSettings, MetropolisSettings
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.diagnostics.diagnosis import Hints
 from stanchion.nuts.posterior import Posterior
 from stanchion.samplers import sample_reference

@@ -5,14 +5,15 @@ ArviZ's. Arguments are (chain, draw, *shape) and results are (*shape). Where a q
 a constant, for non-finite draws or for fewer than four draws, it is NaN.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from stanchion.core.arrays import Array
+from stanchion.core.arrays import Array, element_names
 from stanchion.core.parallel import threaded_map
 
 TAIL_PROBABILITIES = (0.05, 0.95)
@@ -20,6 +21,8 @@ TAIL_PROBABILITIES = (0.05, 0.95)
 DIRECT_LAGS = (8, 24)
 VALUES_PER_BLOCK = 50_000
 ROUNDING = 2e-15
+
+type Namer = Callable[[str, tuple[int, ...]], list[str]]
 
 
 class Convergence(NamedTuple):
@@ -31,6 +34,31 @@ class Convergence(NamedTuple):
     def ess(self) -> Array:
         """The smaller of the two."""
         return np.fmin(self.ess_bulk, self.ess_tail)
+
+
+class Columns:
+    """Variables side by side as scalars. `values` is (chain, draw, column), and `spans` gives each one's columns."""
+
+    def __init__(self, draws: Mapping[str, Array], namer: Namer = element_names) -> None:
+        self._shapes = {name: values.shape[2:] for name, values in draws.items()}
+        self._namer = namer
+        flat = [x.reshape(*x.shape[:2], math.prod(x.shape[2:])) for x in draws.values()]
+        self.values: Array = np.concatenate(flat, axis=2, dtype=float) if flat else np.empty((1, 1, 0))
+        ends = np.cumsum([block.shape[2] for block in flat]).tolist()
+        self.spans = {name: range(end - x.shape[2], end) for name, x, end in zip(draws, flat, ends, strict=True)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [element for name, shape in self._shapes.items() for element in self._namer(name, shape)]
+
+    @property
+    def pooled(self) -> Array:
+        chains, length, width = self.values.shape
+        return self.values.reshape(chains * length, width)
+
+    @cached_property
+    def convergence(self) -> Convergence:
+        return convergence(self.values)
 
 
 def convergence(draws: Array) -> Convergence:
@@ -71,7 +99,7 @@ def normal_scores(draws: Array) -> Array:
 def _by_column(measure: Callable[[Array], Array], draws: Array, results: int = 1) -> Array:
     """Apply `measure` to (column, chain, draw) blocks that fit the processor's cache."""
     chains, length, *shape = draws.shape
-    flat = draws.reshape(chains, length, int(np.prod(shape)))
+    flat = draws.reshape(chains, length, math.prod(shape))
     measured = np.full((results, flat.shape[2]), np.nan)
     width = max(1, VALUES_PER_BLOCK // max(1, chains * length))
 

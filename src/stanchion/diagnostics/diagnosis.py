@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from stanchion.core.arrays import element_names
 from stanchion.core.run import Run
 from stanchion.diagnostics import hamiltonian, mixing, shape
-from stanchion.diagnostics.columns import Columns, Namer
+from stanchion.diagnostics.convergence import Columns, Namer
 from stanchion.diagnostics.findings import Diagnosis, Finding, ranked
 from stanchion.diagnostics.hamiltonian import DIVERGENT_SHARE, Funnel
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.diagnostics.findings import Finding
 
 # Fewer divergences than this share of draws, unless in the neck of a funnel, are a note.

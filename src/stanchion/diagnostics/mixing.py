@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stanchion.diagnostics.columns import Columns
-from stanchion.diagnostics.convergence import Convergence
+from stanchion.diagnostics.convergence import Columns, Convergence
 from stanchion.diagnostics.findings import Finding
 
 LARGEST_R_HAT = 1.01

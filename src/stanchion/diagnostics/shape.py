@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from stanchion.core.arrays import Array, variable_of
-from stanchion.diagnostics.columns import Columns
-from stanchion.diagnostics.convergence import normal_scores
+from stanchion.diagnostics.convergence import Columns, normal_scores
 from stanchion.diagnostics.findings import Finding
 from stanchion.diagnostics.mixing import LARGEST_R_HAT
 

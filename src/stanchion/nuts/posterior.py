@@ -13,8 +13,7 @@ from stanchion.core.run import Run
 from stanchion.data.labels import Labels
 from stanchion.data.problem import Problem
 from stanchion.data.selection import select
-from stanchion.diagnostics.columns import Columns
-from stanchion.diagnostics.convergence import Convergence, ess_mean
+from stanchion.diagnostics.convergence import Columns, Convergence, ess_mean
 from stanchion.diagnostics.diagnosis import Hints, checked_columns
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.diagnostics.mixtures import Strata

@@ -12,7 +12,7 @@ from stanchion.core.arguments import number
 from stanchion.core.arrays import Array, Names
 from stanchion.data.labels import Labels
 from stanchion.data.selection import width
-from stanchion.diagnostics.columns import Columns
+from stanchion.diagnostics.convergence import Columns
 from stanchion.diagnostics.mixtures import weight_errors
 from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.smoothing import pieces

@@ -35,7 +35,7 @@ TRUSTED = (0.005, 0.995)
 def updating_figure(
     posterior: Posterior, elements: list[Element], exact: Any, given: Any, source: PriorSource, note: str
 ) -> Figure:
-    """`source` is asked for the program's own prior only if neither `exact` nor `given` has some element's."""
+    """`source` is asked for the program's own prior only if some element has none in `exact` or `given`."""
     posteriors = marginals(posterior, exact)
     families = {name: answer.prior for name, answer in exact.items() if hasattr(answer, "as_prior")}
     priors = marginals(posterior, families) | marginals(posterior, given, "prior")
