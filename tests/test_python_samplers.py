@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -67,3 +68,22 @@ def test_a_program_sampled_with_its_own_proposal_extends_until_it_is_saved(tmp_p
     assert errors_off(fit["pi"], 11 / 14) < 4
     with pytest.raises(st.StanchionError, match="proposal of your own"):
         st.load(fit.save(tmp_path / "fit.nc")).extend(10)
+
+
+def wide_step(rng, point):
+    return point + rng.normal(0, 1.5, 1)
+
+
+def test_a_pickled_fit_keeps_a_programs_proposal_but_no_python_density():
+    model = st.Model.builtin("beta_binomial", "embedded")
+    fit = model.metropolis(COIN, seed=1, draws=2000, proposal=wide_step, proposal_density="symmetric")
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).extend(50)["pi"], fit.extend(50)["pi"])
+    bare = pickle.loads(pickle.dumps(st.metropolis(lambda x: -x * x, 0.0, vectorized=True, seed=1)))
+    with pytest.raises(st.StanchionError, match="no Stan program or density"):
+        bare.extend(10)
+
+
+def test_a_time_limit_on_extension_raises_and_does_not_shorten_the_fit():
+    fit = st.Model.builtin("beta_binomial", "embedded").metropolis(COIN, seed=1)
+    with pytest.raises(st.StanchionError, match="time limit"):
+        fit.extend(200_000, timeout=0.3)

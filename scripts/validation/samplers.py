@@ -6,28 +6,40 @@ Usage: python scripts/validation/samplers.py [FOLDER], where FOLDER holds modes/
 import json
 import sys
 import time
+import warnings
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import stanchion as st
+from stanchion.checking.references import reference_lengths
 from stanchion.core.arrays import element_names
+from stanchion.core.budget import Budget
+from stanchion.core.density import Density
 from stanchion.core.run import Run
 from stanchion.diagnostics.convergence import convergence, ess_mean, mcse_mean
-from stanchion.samplers import PythonMetropolis, sample_density, sample_reference
+from stanchion.samplers.metropolis import Metropolis
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 SEEDS = range(10)
 # The cross-check is held to its time and power up to this many parameters.
 FEW_PARAMETERS = 10
 MOST_PARAMETERS = 30
-SAMPLERS = {"default": sample_density, "tempering": partial(sample_density, tempering=True)}
-SAMPLERS["reference"] = sample_reference
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
+
+
+def sample_reference(density: Density, seed: int) -> Run:
+    return Metropolis(density).sample(seed=seed, budget=Budget(200_000), **reference_lengths())
+
+
+SAMPLERS = {
+    "default": lambda density, seed: Metropolis(density).sample(seed=seed),
+    "tempering": lambda density, seed: Metropolis(density).sample(seed=seed, tempering=True),
+    "reference": sample_reference,
+}
 
 
 def columns(run: Run) -> dict[str, np.ndarray]:
@@ -74,22 +86,22 @@ def posteriors(folder: Path) -> bool:
             started = time.perf_counter()
             runs.append(sample_reference(density, seed=seed))
             seconds.append(time.perf_counter() - started)
-        sound = [run for run in runs if converged(run)]
+        passed = [run for run in runs if converged(run)]
         errors = [
             abs(x.mean() - known[name]["mean"]) / np.hypot(mcse_mean(x), known[name]["mcse_mean"])
-            for run in sound
+            for run in passed
             for name, x in columns(run).items()
             if name in known
         ]
         evaluations = np.median([run.settings.evaluations for run in runs])
         ess = np.median([convergence(run.unconstrained).ess_bulk.min() for run in runs])
         print(
-            f"| {case.name} | {density.dim} | {len(sound)} of {len(runs)} | {evaluations:,.0f} "
+            f"| {case.name} | {density.dim} | {len(passed)} of {len(runs)} | {evaluations:,.0f} "
             f"| {np.median(seconds):.2f} | {max(seconds):.2f} | {ess:,.0f} "
             f"| {max(errors, default=np.nan):.1f} |",
             flush=True,
         )
-        held &= max(errors, default=0) < 5 and (len(sound) >= 0.9 * len(runs) or density.dim > FEW_PARAMETERS)
+        held &= max(errors, default=0) < 5 and (len(passed) >= 0.9 * len(runs) or density.dim > FEW_PARAMETERS)
     return held
 
 
@@ -127,7 +139,8 @@ def quantiles() -> bool:
     print("| Target | Dimensions | Converged | RMS error | Worst error |\n|---|--:|--:|--:|--:|")
     held, probabilities = True, np.array([0.05, 0.5, 0.95])
     for name, (dim, log_density, exact) in exact_targets().items():
-        runs = [PythonMetropolis(log_density, np.zeros(dim), vectorized=True).sample(seed=seed) for seed in SEEDS]
+        with warnings.catch_warnings(action="ignore", category=st.FitWarning):
+            runs = [st.metropolis(log_density, np.zeros(dim), vectorized=True, seed=seed)._posterior for seed in SEEDS]
         below = [run.draws["x"][..., :1] < exact.ppf(probabilities) for run in runs if converged(run)]
         errors = np.array([(b.mean(axis=(0, 1)) - probabilities) * np.sqrt(ess_mean(b)) for b in below])
         errors = np.abs(errors) / np.sqrt(probabilities * (1 - probabilities))

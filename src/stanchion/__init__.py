@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stanchion.markov import MarkovChain, pagerank
     from stanchion.model import Model
     from stanchion.python_samplers import gibbs, metropolis, quadrature
-    from stanchion.samplers import integrate
+    from stanchion.samplers.integration import integrate
 
 __version__ = "0.2.0"
 __all__ = [
@@ -27,7 +27,7 @@ _HOMES = {
     "Model": "model", "Fit": "fit", "load": "fit", "compare": "fit",
     "crosscheck": "checking", "calibrate": "calibration", "fit_many": "batch",
     "metropolis": "python_samplers", "gibbs": "python_samplers", "quadrature": "python_samplers",
-    "integrate": "samplers", "MarkovChain": "markov", "pagerank": "markov",
+    "integrate": "samplers.integration", "MarkovChain": "markov", "pagerank": "markov",
 }  # fmt: skip
 
 

@@ -12,7 +12,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from stanchion.core.errors import ComputationError, FitWarning, InputError, listing, unknown_name
+from stanchion.core.errors import ComputationError, FitWarning, InputError, listing, require_known
 from stanchion.core.monitor import TICK_SECONDS, Monitor
 from stanchion.core.parallel import cores
 from stanchion.core.streams import batch_seeds
@@ -69,8 +69,7 @@ def check_options(model: Model, executor: Executor | None, options: Mapping[str,
         raise InputError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}.{hint}")
     signature = inspect.signature(Model.sample).parameters.values()
     known = [*(option.name for option in signature if option.kind is option.KEYWORD_ONLY), *Binding.__annotations__]
-    for name in options.keys() - known:
-        raise unknown_name("option", name, known)
+    require_known("option", options, known)
     Request(**{name: value for name, value in options.items() if name in Request.__annotations__})
 
 

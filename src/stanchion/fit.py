@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from stanchion.reporting.plots import Plots
-    from stanchion.samplers import Gibbs, PythonMetropolis
+    from stanchion.samplers.gibbs import Gibbs
+    from stanchion.samplers.metropolis import Metropolis
 
 # Set by callers that report on many fits at once. Unlike a warning filter, it is safe among threads.
 quiet = ContextVar("quiet", default=False)
@@ -36,12 +37,10 @@ quiet = ContextVar("quiet", default=False)
 class Fit(Draws):
     """Posterior draws from any of the samplers. `fit["theta"]` is a read-only (chain, draw, *shape) array."""
 
-    def __init__(
-        self, posterior: Posterior, sampler: "PythonMetropolis | Gibbs | None" = None, proposal: Any = None
-    ) -> None:
-        """`sampler` and `proposal` hold the user's Python functions, which a posterior cannot."""
+    def __init__(self, posterior: Posterior, sampler: "Metropolis | Gibbs | None" = None) -> None:
+        """`sampler` holds the user's Python functions, which a posterior cannot."""
         super().__init__(posterior.draws, posterior.labels)
-        self._posterior, self._sampler, self._proposal = posterior, sampler, proposal or {}
+        self._posterior, self._sampler = posterior, sampler
 
     @property
     def chains(self) -> int:
@@ -132,10 +131,10 @@ class Fit(Draws):
         with Monitor(progress, timeout) as monitor:
             longer = self._extended(self._posterior, whole_number("draws", draws, 1), monitor)
         longer.history.add_call("extend", {"draws": draws})
-        return announced(Fit(longer, self._sampler, self._proposal))
+        return announced(Fit(longer, self._sampler))
 
     def _extended(self, posterior: Posterior, draws: int, monitor: Monitor | None = None) -> Posterior:
-        return extended(posterior, draws, monitor or Monitor(), self._sampler, self._proposal)
+        return extended(posterior, draws, monitor or Monitor(), self._sampler)
 
     def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
         """Run generated quantities again, with `new_data` laid over the fit's data."""
@@ -175,7 +174,8 @@ class Fit(Draws):
         return overview(self._posterior)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._posterior, None, self._proposal)
+        # A Python density is left behind, since it may be a lambda.
+        return Fit, (self._posterior, self._sampler if self._posterior.problem else None)
 
 
 def announced(fit: Fit) -> Fit:

@@ -22,6 +22,7 @@ from stanchion.language.program import GENERATED, TRANSFORMED_PARAMETERS, read_p
 from stanchion.language.source import Source
 from stanchion.nuts import pipeline
 from stanchion.nuts.modes.starts import reach_of
+from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.request import Request
 from stanchion.workflow.laplace import approximate
 
@@ -124,13 +125,18 @@ class Model:
 
     def metropolis(self, data: Any = None, *, seed: int | None = None, **options: Any) -> Fit:
         """Sample the parameters with the numpy Metropolis sampler. docs/samplers.md describes the options."""
-        from stanchion.workflow.metropolis import metropolis
+        from stanchion.samplers.metropolis import OPTIONS, Metropolis
 
         binding = {name: options.pop(name) for name in Binding.__annotations__ if name in options}
-        proposal: dict[str, Any] = {name: options[name] for name in ("proposal", "proposal_density") if name in options}
-        posterior = metropolis(self._problem(data, seed, binding), options)
+        problem = self._problem(data, seed, binding)
+        require_known("option", options, OPTIONS)
+        others = dict(options)
+        proposal = {name: others.pop(name) for name in ("proposal", "proposal_density") if name in options}
+        sampler = Metropolis(open_density(problem), **proposal)
+        run = sampler.sample(seed=problem.seed, magnitudes=reach_of(problem).magnitudes, **others)
+        posterior = Posterior.of(run, problem)
         posterior.history.add_call("metropolis", options)
-        return announced(Fit(posterior, proposal=proposal))
+        return announced(Fit(posterior, Metropolis(**proposal)))
 
     def laplace(
         self, data: Any = None, *, draws: int = 4000, seed: int | None = None, **binding: Unpack[Binding]

@@ -8,11 +8,16 @@ import numpy as np
 from stanchion.core.errors import InputError
 from stanchion.fit import Fit, announced
 from stanchion.nuts.posterior import Posterior
-from stanchion.samplers import Gibbs, PythonDensity, PythonMetropolis
-from stanchion.samplers.gibbs import Conditionals
-from stanchion.samplers.layout import UNNAMED, Bounds, Init
-from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction
-from stanchion.samplers.python_density import LogDensityFunction
+from stanchion.samplers.gibbs import Conditionals, Gibbs
+from stanchion.samplers.metropolis import CHAINS, VECTORIZED_CHAINS, Metropolis
+from stanchion.samplers.user_functions import (
+    LogDensityFunction,
+    ProposalDensity,
+    ProposalFunction,
+    PythonDensity,
+    Target,
+)
+from stanchion.samplers.variables import UNNAMED, Bounds, Init
 
 if TYPE_CHECKING:
     from stanchion.exact.quadrature import Quadrature
@@ -42,12 +47,15 @@ def metropolis(
     `log_density` takes a value in the form of `init`: a number, a (dim,) array, or a dict of names. If
     `vectorized`, each value has a leading axis of n points, and it returns n numbers.
     """
-    sampler = PythonMetropolis(
-        log_density, init, vectorized=vectorized, bounds=bounds, discrete=discrete,
-        proposal=proposal, proposal_density=proposal_density,
-    )  # fmt: skip
+    density = PythonDensity(Target(log_density, init, vectorized, bounds, discrete), transform=not callable(proposal))
+    if density.variables.discrete and (search or tempering):
+        raise InputError("Tempering and the search for modes need continuous variables.")
+    if search is None:
+        search = tempering or not callable(proposal)
+    chains = density.variables.chains(chains, VECTORIZED_CHAINS if vectorized else CHAINS)
+    sampler = Metropolis(density, proposal, proposal_density)
     run = sampler.sample(
-        seed=seed, tempering=tempering, search=search,
+        seed=seed, tempering=tempering, search=search, starts=density.starts, magnitudes=[np.abs(density.starts).max()],
         chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup,
     )  # fmt: skip
     return announced(Fit(Posterior.of(run), sampler))
@@ -73,9 +81,7 @@ def gibbs(
 
     Variables in `init` that have no conditional get Metropolis steps on the joint `log_density`.
     """
-    sampler = Gibbs(
-        conditionals, init, log_density=log_density, vectorized=vectorized, bounds=bounds, discrete=discrete
-    )
+    sampler = Gibbs(conditionals, Target(log_density, init, vectorized, bounds, discrete))
     run = sampler.sample(
         seed=seed, chains=chains, warmup=warmup, draws=draws, thin=thin, steps=steps, save_warmup=save_warmup
     )
@@ -97,10 +103,10 @@ def quadrature(
     """
     from stanchion.exact.quadrature import quadrature as integrated
 
-    density = PythonDensity(log_density, init, vectorized=vectorized, bounds=bounds)
+    density = PythonDensity(Target(log_density, init, vectorized, bounds))
     if not isinstance(hints, Iterable) or isinstance(hints, Mapping | str):
         raise InputError("hints must be a list of points, each in the form of init.")
-    points = [density.unconstrain(hint if density.layout.named else {UNNAMED: hint}) for hint in hints]
+    points = [density.unconstrain(hint if density.variables.named else {UNNAMED: hint}) for hint in hints]
     if not np.isfinite(np.array(points)).all():
         raise InputError("Every hint must lie strictly inside the bounds.")
     known = np.vstack([density.starts, *points])

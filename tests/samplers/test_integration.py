@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stanchion import integrate
 from stanchion.core.errors import InputError
 from stanchion.core.estimate import Estimate
-from stanchion.samplers import integrate
 
 SQUARE = [(-1, 1), (-1, 1)]
 

@@ -1,22 +1,20 @@
 import numpy as np
 import pytest
-from samplers.sampler_harness import LIMIT, density_of, drift, exact_state, skewed
+from samplers.sampler_harness import LIMIT, drift, exact_state, skewed
 
 from stanchion.samplers import tempering
-from stanchion.samplers.bends import Bends, Straightened
-from stanchion.samplers.blocks import ContinuousBlock
-from stanchion.samplers.kernels import Cycle, Hastings, Independence, RandomWalk, State, Watched
-from stanchion.samplers.layout import Layout, Transform
-from stanchion.samplers.learning import Shape
-from stanchion.samplers.margins import Margins
-from stanchion.samplers.mixture import Mixture
-from stanchion.samplers.own_proposal import OwnProposal
-from stanchion.samplers.python_density import CheckedFunction
+from stanchion.samplers.gibbs import ContinuousBlock, block_kernel
+from stanchion.samplers.kernels import Adapting, Cycle, Hastings, Independence, RandomWalk, State
+from stanchion.samplers.mixture import StudentMixture
+from stanchion.samplers.proposal import FittedProposal
 from stanchion.samplers.tempering import Ladder, Tempered
+from stanchion.samplers.transforms import MarginalTransform, Shears
+from stanchion.samplers.user_functions import CheckedFunction, OwnProposal, Target
+from stanchion.samplers.variables import BoundsTransform, Variables
 
 CHAINS = 4000
 # Deliberately a poor fit: invariance must not depend on the proposal being good.
-MIXTURE = Mixture(
+MIXTURE = StudentMixture(
     np.array([0.3, 0.7]),
     np.array([[-1.0, 1.0], [0.8, 1.5]]),
     np.array([[[1.0, 0], [0.3, 0.5]], [[0.4, 0.1], [-0.2, 0.6]]]),
@@ -24,7 +22,7 @@ MIXTURE = Mixture(
 )
 
 
-MARGINS = Margins(np.array([[0, 1], [0.2, 1.3], [0.8, 0.5], [0.5, 1.3], [-0.6, 0.25]]))
+MARGINS = MarginalTransform(np.array([[0, 1], [0.2, 1.3], [0.8, 0.5], [0.5, 1.3], [-0.6, 0.25]]))
 
 
 class Unweighted:
@@ -48,26 +46,26 @@ class Mapped:
 
 
 def drifting(density=lambda y, x: -np.sum((y - x - 0.3) ** 2, axis=1) / 2):
-    own = OwnProposal(lambda rng, x: rng.normal(x + 0.3), density, Layout([0, 0]), vectorized=True)
+    own = OwnProposal(lambda rng, x: rng.normal(x + 0.3), density, Variables([0, 0]), vectorized=True)
     return Hastings(skewed, own)
 
 
 def bent():
-    bends = Bends(((0, 1, 0.2, 0.1),), np.array([[0.8, -0.6], [0.6, 0.8]]))
+    shears = Shears(((0, 1, 0.2, 0.1),), np.array([[0.8, -0.6], [0.6, 0.8]]))
     return Mapped(
-        RandomWalk(Straightened(density_of(skewed, 2), bends), MIXTURE, np.ones(1)),
-        lambda state: State(bends.straighten(state.points), state.lp),
-        lambda state: State(bends.restore(state.points), state.lp),
+        RandomWalk(lambda points: skewed(shears.restore(points)), MIXTURE, np.ones(1)),
+        lambda state: State(shears.straighten(state.points), state.log_densities),
+        lambda state: State(shears.restore(state.points), state.log_densities),
     )
 
 
 def positive_block():
-    gamma = CheckedFunction(lambda x: skewed(np.log(x)) - np.log(x).sum(axis=1), Layout([1, 1], (0, None)), True)
-    block = ContinuousBlock(gamma, np.arange(2), {})
-    block.prepare(warming=False)
+    target = Target(lambda x: skewed(np.log(x)) - np.log(x).sum(axis=1), [1, 1], vectorized=True, bounds=(0, None))
+    variables = Variables(target.init, target.bounds)
+    block = ContinuousBlock(variables, np.arange(2), scales=np.full((2, 1), 2.38), axes=np.eye(2))
     return Mapped(
-        block,
-        lambda state: State(np.exp(state.points), state.lp - state.points.sum(axis=1)),
+        block_kernel(block, CheckedFunction(target, variables), warming=False),
+        lambda state: State(np.exp(state.points), state.log_densities - state.points.sum(axis=1)),
         lambda state: State(np.log(state.points), skewed(np.log(state.points))),
     )
 
@@ -76,7 +74,7 @@ KERNELS = {
     "random walk": lambda: RandomWalk(skewed, MIXTURE, np.array([1.5])),
     "independence": lambda: Independence(skewed, MIXTURE),
     "cycle": lambda: Cycle([Independence(skewed, MIXTURE)] * 2 + [RandomWalk(skewed, MIXTURE, np.ones(1))]),
-    "normalised margins": lambda: Independence(skewed, Shape(Bends(), MIXTURE, MARGINS)),
+    "normalised margins": lambda: Independence(skewed, FittedProposal(Shears(), MIXTURE, MARGINS)),
     "own proposal": drifting,
     "bent": bent,
     "bounded block": positive_block,
@@ -99,14 +97,14 @@ def test_no_hastings_term_fails(kernel):
 
 
 def test_no_jacobian_fails(monkeypatch):
-    constrain = Transform.constrain
-    monkeypatch.setattr(Transform, "constrain", lambda self, u: (constrain(self, u)[0], np.zeros(len(u))))
+    constrain = BoundsTransform.constrain
+    monkeypatch.setattr(BoundsTransform, "constrain", lambda self, u: (constrain(self, u)[0], np.zeros(len(u))))
     assert measured(positive_block()) > 2 * LIMIT
 
 
 def test_margins_without_their_jacobian_fail(monkeypatch):
-    normalise = Margins.normalise
-    monkeypatch.setattr(Margins, "normalise", lambda self, x: (normalise(self, x)[0], 0.0))
+    normalise = MarginalTransform.normalise
+    monkeypatch.setattr(MarginalTransform, "normalise", lambda self, x: (normalise(self, x)[0], 0.0))
     assert measured(KERNELS["normalised margins"]()) > 2 * LIMIT
 
 
@@ -136,7 +134,7 @@ def test_respacing_evens_out_the_swap_rates():
     spreads = []
     for _ in range(5):
         ladder = Ladder(skewed, MIXTURE, powers, scales)
-        kernel = Watched(ladder, scales, dim=2)
+        kernel = Adapting(ladder, scales, dim=2)
         with np.errstate(all="ignore"):
             for _ in range(100):
                 state, _ = kernel.step(rng, state)
@@ -150,7 +148,7 @@ def test_scale_is_tuned_from_far_off(start):
     rng, scale = np.random.default_rng(4), np.array([start])
     walk, state = RandomWalk(skewed, MIXTURE, scale), exact_state(rng, 64)
     with np.errstate(all="ignore"):
-        for kernel in (Watched(walk, scale, dim=2), Watched(walk, scale, dim=2), frozen := Watched(walk)):
+        for kernel in (Adapting(walk, scale, dim=2), Adapting(walk, scale, dim=2), frozen := Adapting(walk)):
             for _ in range(150):
                 state, _ = kernel.step(rng, state)
     assert 0.28 < frozen.acceptance < 0.4

@@ -1,12 +1,13 @@
 """The outcome of a calibration: ranks, a verdict and rank plots."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from stanchion.calibration.uniformity import CUTS, DRAWS, FALSE_ALARMS, band, smallest_shift, uniformity
+from stanchion.core.arrays import Names, listed, variable_of
 from stanchion.core.errors import InputError, listing, unknown_name
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class Calibration:
             )
         self.reasons = tuple(reasons)
 
-    def plot(self, names: str | Iterable[str] | None = None) -> "Figure":
+    def plot(self, names: Names = None) -> "Figure":
         """For each element, a histogram of its ranks, and their cdf less the uniform one with its band.
 
         Without `names`, the eight elements with the smallest p-values are shown.
@@ -96,12 +97,12 @@ class Calibration:
         axes[-1, 1].set_xlabel("fractional rank")
         return figure
 
-    def _chosen(self, names: str | Iterable[str] | None) -> list[str]:
+    def _chosen(self, names: Names) -> list[str]:
         if names is None:
             return self._worst(USUAL_PANELS)
         elements = []
-        for name in [names] if isinstance(names, str) else names:
-            if not (found := [element for element in self.ranks if name in (element, element.partition("[")[0])]):
+        for name in listed(names):
+            if not (found := [element for element in self.ranks if name in (element, variable_of(element))]):
                 raise unknown_name("element", name, self.ranks)
             elements += found
         if not 0 < len(elements) <= MOST_PANELS:
@@ -115,5 +116,6 @@ class Calibration:
     def __repr__(self) -> str:
         shown = self.table.loc[self._worst(12)]
         lines = [f"Calibration: {self.verdict}", *self.reasons, shown.to_string(float_format="{:.2g}".format)]
-        hidden = len(self.table) - len(shown)
-        return "\n".join(lines + [f"... and {hidden:,} more in .table"] * bool(hidden))
+        if hidden := len(self.table) - len(shown):
+            lines.append(f"... and {hidden:,} more in .table")
+        return "\n".join(lines)

@@ -18,10 +18,10 @@ from stanchion.calibration.outcome import Calibration
 from stanchion.calibration.uniformity import DRAWS
 from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array, element_names
-from stanchion.core.errors import InputError, unknown_name
-from stanchion.core.streams import batch_seeds, settled_seed
+from stanchion.core.errors import InputError, require_known
+from stanchion.core.streams import CalibrationStream, batch_seeds, settled_seed, stream
 from stanchion.model import Model
-from stanchion.samplers.layout import numbers
+from stanchion.samplers.variables import real_array
 
 MOST_SIMULATIONS = 100_000
 
@@ -63,7 +63,7 @@ def calibrate(
     if options.get("chains", 4) * (options.get("draws") or DRAWS) < DRAWS:
         raise InputError(f"Each fit needs at least {DRAWS} draws in all.")
     seeds = batch_seeds(seed, count)
-    cases = [_simulated(model, simulate, np.random.default_rng([own, 1])) for own in seeds]
+    cases = [_simulated(model, simulate, stream(own, CalibrationStream.SIMULATOR)) for own in seeds]
     names = list(cases[0][0])
     if any(truth.keys() != set(names) for truth, _ in cases):
         raise InputError("simulate must return the same parameters every time.")
@@ -77,7 +77,7 @@ def calibrate(
     fits = {number: fit for number, fit in outcomes.items() if isinstance(fit, Thinned)}
     if not fits:
         raise failures[0]
-    rows = [_ranks(*cases[n], fit, quantities, np.random.default_rng([seeds[n], 3])) for n, fit in fits.items()]
+    rows = [_ranks(*cases[n], fit, quantities, stream(seeds[n], CalibrationStream.TIES)) for n, fit in fits.items()]
     ranks = pd.DataFrame(rows, pd.Index(list(fits), name="simulation"))
     findings = {number: fit.finding for number, fit in fits.items() if fit.finding}
     return Calibration(ranks, failures, findings, seed)
@@ -89,10 +89,9 @@ def _simulated(model: Model, simulate: Simulate, rng: Generator) -> tuple[dict[s
         raise InputError("simulate must return (parameters, data), such as ({'mu': mu}, {'N': 10, 'y': y}).")
     # Copied, since a simulator may fill the same dict or array each time.
     truth, data = copy.deepcopy(case)
+    require_known("parameter or derived variable", truth, model._program.outputs)
     for name in truth:
-        if name not in model._program.outputs:
-            raise unknown_name("parameter or derived variable", name, model._program.outputs)
-        if np.isnan(numbers(truth[name], f"The simulated {name}")).any():
+        if np.isnan(real_array(truth[name], f"The simulated {name}")).any():
             raise InputError(f"simulate gave NaN for {name}.")
     return {name: np.asarray(value)[()] for name, value in truth.items()}, data
 
@@ -100,7 +99,7 @@ def _simulated(model: Model, simulate: Simulate, rng: Generator) -> tuple[dict[s
 def _thinned(model: Model, data: Any, seed: int, options: Mapping[str, Any], names: list[str]) -> Thinned:
     """Draws picked at random from a long run are next to independent, however its modes are arranged."""
     fit = fit_quietly(model, data, seed, options)
-    rows = np.random.default_rng([seed, 2]).choice(fit.chains * fit.draws, DRAWS, replace=False)
+    rows = stream(seed, CalibrationStream.THINNING).choice(fit.chains * fit.draws, DRAWS, replace=False)
     draws = {name: fit[name][np.unravel_index(rows, (fit.chains, fit.draws))] for name in names}
     findings = fit.diagnose().findings
     labels = {name: fit._labels.element_names(name, values.shape[1:]) for name, values in draws.items()}
@@ -114,7 +113,7 @@ def _ranks(
     pairs = {name: (truth[name], fit.draws[name], fit.names[name]) for name in truth}
     for name, function in quantities.items():
         points = [truth, *({key: values[row] for key, values in fit.draws.items()} for row in range(DRAWS))]
-        values = numbers([function(point, data) for point in points], f"The quantity {name}")
+        values = real_array([function(point, data) for point in points], f"The quantity {name}")
         if np.isnan(values).any():
             raise InputError(f"The quantity {name} gave NaN.")
         pairs[name] = values[0], values[1:], element_names(name, values.shape[1:])

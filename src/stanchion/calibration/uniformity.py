@@ -35,8 +35,8 @@ def uniformity(ranks: Array) -> Uniformity:
     low, high = _tails(ranks, np.rint(8 * (NORMAL - NORMAL[0])).astype(int))
     wide, narrow = _tails(ranks, np.rint(8 * NORMAL**2).astype(int))
     below = np.sum(ranks[..., None] < CUTS, axis=0)
-    law = stats.binom(count, CUTS / (DRAWS + 1))
-    shape = np.minimum(law.cdf(below), law.sf(below - 1)).min(axis=1) * len(CUTS)
+    binomial = stats.binom(count, CUTS / (DRAWS + 1))
+    shape = np.minimum(binomial.cdf(below), binomial.sf(below - 1)).min(axis=1) * len(CUTS)
     tests = {
         "too high": low / LOCATION_SHARE,  # The truth ranks low among the draws.
         "too low": high / LOCATION_SHARE,
@@ -61,9 +61,9 @@ def _tails(ranks: Array, scores: Array) -> tuple[Array, Array]:
 
 def band(count: int, quantities: int) -> tuple[Array, Array]:
     """The fewest and the most of `count` ranks that may lie below each cut."""
-    law = stats.binom(count, CUTS / (DRAWS + 1))
+    binomial = stats.binom(count, CUTS / (DRAWS + 1))
     tail = FALSE_ALARMS * SHAPE_SHARE / (2 * quantities * len(CUTS))
-    return law.ppf(tail), law.isf(tail)
+    return binomial.ppf(tail), binomial.isf(tail)
 
 
 def smallest_shift(count: int, quantities: int) -> float:

@@ -7,12 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from stanchion.checking.comparison import Comparison, Pair
-from stanchion.checking.methods import Evidence
+from stanchion.checking.references import References
 from stanchion.core.errors import listing
 from stanchion.core.files import PathLike
 from stanchion.diagnostics.agreement import Law, Sample
 from stanchion.nuts.diagnosis import diagnose
-from stanchion.nuts.posterior import Posterior
 from stanchion.reporting.check_view import CheckView
 from stanchion.reporting.tables import rounded
 
@@ -26,24 +25,22 @@ class Check:
     Attributes:
         verdict: "agree", "disagree" or "inconclusive".
         reasons: Sentences that explain the verdict, most important first.
-        flagged: The elements on which sound methods disagree, worst first.
-        methods: The fit's own method, then each sound one that it was compared with.
+        flagged: The elements on which trustworthy methods disagree, worst first.
+        methods: The fit's own method, then each trustworthy one that it was compared with.
         skipped: Why each other method could not run.
         smallest_shift: The shift, in sds, that would have been caught 9 times in 10 in any element compared.
         smallest_spread: Likewise the relative change in spread.
     """
 
-    def __init__(
-        self, posterior: Posterior, comparison: Comparison, evidence: Evidence, parameters: Sequence[str], seed: int
-    ) -> None:
-        self._posterior, self._comparison, self.seed = posterior, comparison, seed
-        self.methods, self.skipped = tuple(comparison.methods), dict(evidence.skipped)
+    def __init__(self, references: References, comparison: Comparison, parameters: Sequence[str]) -> None:
+        self._posterior, self._comparison, self.seed = references.posterior, comparison, references.seed
+        self.methods, self.skipped = tuple(comparison.methods), dict(references.skipped)
         self.smallest_shift, self.smallest_spread = comparison.resolution
-        findings = diagnose(posterior).findings
+        findings = diagnose(self._posterior).findings
         # The errors of a fit that is not ok cannot be trusted, so its differences prove nothing.
         failures = [pair for pair in comparison.failures if not findings or pair.first != comparison.fit]
-        self.flagged = tuple(dict.fromkeys([*(pair.element for pair in failures), *evidence.suspects]))
-        faults = [*self._described(failures), *evidence.conflicts]
+        self.flagged = tuple(dict.fromkeys([*(pair.element for pair in failures), *references.suspects]))
+        faults = [*self._described(failures), *references.conflicts]
         doubts = [f"The fit is not ok. {finding.evidence}" for finding in findings[:1]]
         doubts += self._described([pair for pair in comparison.failures if findings and pair.first == comparison.fit])
         if unchecked := [name for name in parameters if name not in comparison.compared]:
@@ -53,7 +50,7 @@ class Check:
         self.verdict = "disagree" if faults else "inconclusive" if doubts else "agree"
         if comparison.compared and not (faults or findings):
             doubts.append(f"No difference was found between {', '.join(self.methods[:-1])} and {self.methods[-1]}.")
-        self.reasons = (*faults, *doubts, *evidence.notes)
+        self.reasons = (*faults, *doubts, *references.notes)
 
     def _described(self, failures: Sequence[Pair]) -> list[str]:
         """One sentence for each of the worst elements."""
@@ -61,8 +58,9 @@ class Check:
         for pair in sorted(failures, key=lambda pair: pair.first != self._comparison.fit):
             worst.setdefault(pair.element, pair)
         sentences = [self._comparison.described(pair) for pair in list(worst.values())[:MOST_DESCRIBED]]
-        rest = list(worst)[MOST_DESCRIBED:]
-        return sentences + [f"The methods also differ on {listing(rest)}."] * bool(rest)
+        if rest := list(worst)[MOST_DESCRIBED:]:
+            sentences.append(f"The methods also differ on {listing(rest)}.")
+        return sentences
 
     @property
     def table(self) -> pd.DataFrame:
@@ -117,7 +115,8 @@ class Check:
             cells = {name: f"{rounded(x[0], x[2])} ({rounded(x[1], x[2])})" for name, x in values.items()}
             rows[element] = {name: cells.get(name, "-") for name in methods} | {"most MCSE": f"{largest:.1f}"}
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(columns="mean (sd)").to_string()
-        return table + f"\n... and {len(elements) - MOST_ROWS:,} more in check.table" * (len(elements) > MOST_ROWS)
+        hidden = len(elements) - MOST_ROWS
+        return f"{table}\n... and {hidden:,} more in check.table" if hidden > 0 else table
 
     def __repr__(self) -> str:
         lines = [f"Cross-check: {self.verdict}", *self.reasons]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stanchion.checking.methods import Method
+from stanchion.checking.marginals import Method
 from stanchion.diagnostics.agreement import STATISTICS, Difference, difference
 from stanchion.reporting.tables import rounded
 

@@ -4,20 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.checking import functions
-from stanchion.checking.budget import Budget
 from stanchion.checking.check import Check
 from stanchion.checking.comparison import Comparison
-from stanchion.checking.methods import Evidence, Method, answered, laws, sampled
-from stanchion.checking.references import EXACT, METROPOLIS, QUADRATURE, References
+from stanchion.checking.marginals import Method, by_name, exact_marginals, sampled_marginals
+from stanchion.checking.references import ENGINES, EXACT, METROPOLIS, QUADRATURE, References
+from stanchion.core.arguments import number
 from stanchion.core.errors import InputError, StanchionError, listing
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.core.streams import settled_seed
-from stanchion.data.selection import width
+from stanchion.data.selection import select, width
+from stanchion.engines.selection import compile_density
 from stanchion.fit import Fit
-from stanchion.samplers.layout import UNNAMED, Bounds
-from stanchion.samplers.python_density import LogDensityFunction, Target
+from stanchion.nuts.posterior import Posterior
+from stanchion.samplers.user_functions import LogDensityFunction, Target
+from stanchion.samplers.variables import UNNAMED, Bounds, Variables
+
+FEW_PARAMETERS = 10
+SECONDS_FOR_FEW, SECONDS_FOR_MANY = 1.0, 5.0
 
 
 def crosscheck(
@@ -40,50 +44,44 @@ def crosscheck(
     """
     if not isinstance(fit, Fit):
         raise InputError(f"crosscheck takes a Fit, as model.sample returns, not {type(fit).__name__}.")
-    posterior, evidence = fit._posterior, Evidence()
-    run = posterior
-    parameters = {name: run.draws[name] for name in run.parameters}
-    seed = fit.seed if seed is None else settled_seed(seed)
-    draws = dict(parameters)
+    posterior, target = fit._posterior, fit._sampler.target if fit._sampler else None
+    draws, parameters = posterior.parameter_draws, width(posterior.parameter_draws)
+    usual = SECONDS_FOR_FEW if parameters <= FEW_PARAMETERS else SECONDS_FOR_MANY
+    seconds = usual if budget is None else number("budget", budget, "positive")
+    timeout = 5 + 3 * seconds if timeout is None else number("timeout", timeout, "positive")
+    references = References(posterior, fit.seed if seed is None else settled_seed(seed), seconds)
     if exact is not None:
-        draws |= answered(posterior, exact)
-        if given := laws(posterior, exact):
-            evidence.methods[EXACT] = given
-    own = None if log_density is None else _handwritten(fit, log_density, vectorized, bounds)
+        draws |= select(posterior.draws, posterior.labels, by_name(posterior, exact))
+        if given := exact_marginals(posterior, exact):
+            references.methods[EXACT] = given
+    own = None if log_density is None else _own_target(posterior, target, log_density, vectorized, bounds)
     if compile and posterior.problem:
-        from stanchion.checking.programs import build
-
-        build(posterior.problem, evidence, progress)
-    allowed = Budget(width(parameters), budget, timeout)
-    with Monitor(progress, allowed.timeout) as monitor, serial_algebra:
-        references = References(posterior, evidence, allowed, seed, monitor)
-        if not width(parameters):
-            evidence.skipped |= dict.fromkeys([METROPOLIS, QUADRATURE], "There are no parameters.")
-        elif posterior.problem:
-            from stanchion.checking.programs import ProgramReferences
-
-            ProgramReferences(references, posterior.problem).gather(own)
-        else:
-            functions.gather(references, fit._sampler.target if fit._sampler else None, own)
-    if EXACT not in evidence.methods:
-        evidence.skipped.setdefault(EXACT, "No exact posterior is known. If you have one, pass it as exact=.")
-    samples = sampled(posterior, draws, posterior.labels)
+        with references.attempt(ENGINES), Monitor(progress) as monitor:  # Before the clock starts.
+            compile_density(posterior.problem, monitor)
+    if parameters:
+        with Monitor(progress, timeout) as monitor, serial_algebra:
+            references.gather(target, own, monitor)
+    else:
+        references.skipped |= dict.fromkeys([METROPOLIS, QUADRATURE], "There are no parameters.")
+    if EXACT not in references.methods:
+        references.skipped.setdefault(EXACT, "No exact posterior is known. If you have one, pass it as exact=.")
+    samples = sampled_marginals(posterior, draws, posterior.labels)
     finite: Method = {name: sample for name, sample in samples.items() if np.isfinite(sample.draws).all()}
     if broken := [name for name in samples if name not in finite]:
-        evidence.notes.append(f"Some draws of {listing(broken)} are not finite, so those were not compared.")
-    comparison = Comparison({run.settings.title: finite} | evidence.methods)
-    return Check(posterior, comparison, evidence, list(samples)[: width(parameters)], seed)
+        references.notes.append(f"Some draws of {listing(broken)} are not finite, so those were not compared.")
+    comparison = Comparison({posterior.settings.title: finite} | references.methods)
+    return Check(references, comparison, list(samples)[:parameters])
 
 
-def _handwritten(fit: Fit, function: LogDensityFunction, vectorized: bool, bounds: Bounds) -> Target:
+def _own_target(
+    posterior: Posterior, target: Target | None, function: LogDensityFunction, vectorized: bool, bounds: Bounds
+) -> Target:
     """The user's density, with the variables and bounds of the fit and a draw at which it can start."""
-    posterior, target = fit._posterior, fit._sampler.target if fit._sampler else None
-    run = posterior
     if bounds is not None and (posterior.problem or target):
         raise InputError("bounds is only for a fit that has draws alone. This fit has its own.")
     if not callable(function):
         raise InputError(f"log_density must be a function, not {function!r:.60}.")
-    named = fit._sampler.layout.named if fit._sampler else bool(posterior.problem) or run.parameters != (UNNAMED,)
+    named = Variables(target.init).named if target else bool(posterior.problem) or posterior.parameters != (UNNAMED,)
 
     def explained(values: Any) -> Any:
         try:
@@ -91,9 +89,9 @@ def _handwritten(fit: Fit, function: LogDensityFunction, vectorized: bool, bound
         except (TypeError, LookupError, AttributeError) as error:
             if isinstance(error, StanchionError):
                 raise
-            form = f"a dict with the keys {listing(run.parameters)}" if named else "the value of x"
+            form = f"a dict with the keys {listing(posterior.parameters)}" if named else "the value of x"
             raise InputError(f"log_density raised {error!r}. It is called with one argument, {form}.") from error
 
-    highest = np.unravel_index(np.argmax(run.stats.get("lp", 0)), (run.chains, run.length))
-    init = {name: run.draws[name][highest] for name in run.parameters if run.draws[name].size}
+    highest = np.unravel_index(np.argmax(posterior.stats.get("lp", 0)), (posterior.chains, posterior.length))
+    init = {name: draws[highest] for name, draws in posterior.parameter_draws.items() if draws.size}
     return Target(explained, init if named else init[UNNAMED], vectorized, target.bounds if target else bounds)

@@ -5,10 +5,16 @@ A seed must fix the draws, so every choice is made on counts of evaluations. The
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
+from stanchion.core.arrays import Array
 from stanchion.core.errors import LimitError
+
+POINTS_BETWEEN_CHECKS = 128  # Of the clock, if there is a deadline.
 
 
 class OutOfTimeError(LimitError):
@@ -43,3 +49,15 @@ class Budget:
     def share(self, of_time: float, evaluations: float = math.inf) -> "Budget":
         """A budget for one part of the work, with that fraction of the time that is left."""
         return Budget(evaluations, time.monotonic() + of_time * self.seconds_left)
+
+    def evaluate(self, log_density: Callable[[Array], Array], points: Array) -> Array:
+        """`log_density(points)`, charged to this budget and given up at its deadline."""
+        self.spent += len(points)
+        if self.deadline == math.inf:
+            return log_density(points)
+        parts = []
+        for start in range(0, len(points), POINTS_BETWEEN_CHECKS):
+            if self.out_of_time:
+                raise OutOfTimeError("It ran out of time.")
+            parts.append(log_density(points[start : start + POINTS_BETWEEN_CHECKS]))
+        return np.concatenate(parts)

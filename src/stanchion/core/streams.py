@@ -17,7 +17,7 @@ FIRST_CHAIN_AFTER_FAILURE = 2**20
 FIRST_SIMULATED_CHAIN = 2**30
 
 
-class Calibration(IntEnum):
+class CalibrationStream(IntEnum):
     """The streams of one simulation."""
 
     SIMULATOR = 1

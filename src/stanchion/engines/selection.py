@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from stanchion.core.errors import unknown_name
+from stanchion.core.density import Density
+from stanchion.core.errors import ToolchainError, unknown_name
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.data.problem import Problem
@@ -14,7 +15,7 @@ from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.protocol import Engine
 from stanchion.language.program import Program
-from stanchion.language.rewriting import density_only, without_model
+from stanchion.language.rewriting import density_only, transforms_only, without_model
 
 ENGINES = ("auto", "cmdstan", "embedded")
 
@@ -73,3 +74,34 @@ def open_density(problem: Problem, monitor: Monitor | None = None) -> EmbeddedDe
     """The program's density in this process, computed term by term in the order that CmdStan uses."""
     check_unevaluated_sizes(problem.program, problem.data, problem.seed)
     return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor or Monitor(), fast_math=False)
+
+
+def fast_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:
+    """The same with fast math, which may reorder terms and reduce the data."""
+    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor)
+
+
+def jacobian_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:
+    """The program with no model, whose log density is the log Jacobian alone."""
+    return EmbeddedDensity(problem.variant(transforms_only(problem.program)), monitor)
+
+
+def compile_density(problem: Problem, monitor: Monitor) -> None:
+    """Make `compiled_density` available."""
+    compile_program("cmdstan", problem.program, monitor)
+
+
+@contextmanager
+def compiled_density(problem: Problem, monitor: Monitor) -> Iterator[Density]:
+    """CmdStan's own density, which shares no code with `open_density`. This never waits for a build."""
+    from stanchion.engines.cmdstan.building import is_built
+    from stanchion.engines.cmdstan.toolchain import find_toolchain
+
+    if not (toolchain := find_toolchain()):
+        raise ToolchainError("CmdStan is not installed.")
+    if not is_built(problem.program.source, toolchain):
+        raise ToolchainError("CmdStan has not compiled this program. Pass compile=True to wait for it.")
+    from stanchion.engines.cmdstan.engine import CmdStanEngine
+
+    with closing(CmdStanEngine(problem, monitor)) as engine:
+        yield engine.own_density()

@@ -4,22 +4,22 @@ Lengths that the caller leaves open follow from the measured autocorrelation and
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
 from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
+from stanchion.core.budget import Budget, OutOfTimeError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.run import Run
-from stanchion.core.settings import KernelSettings, Stopped
+from stanchion.core.settings import KernelSettings, Settings, Stopped
 from stanchion.core.streams import stream
+from stanchion.samplers.autocorrelation import autocorrelation_times, longest_stay
 from stanchion.samplers.kernels import Kernel, State
-from stanchion.samplers.meter import DeadlineError
-from stanchion.samplers.mixing import autocorrelation_times, longest_stay
 
 MOST_CHAINS = 10_000
 MOST_STEPS = 1_000_000_000
@@ -32,8 +32,8 @@ LONGEST_WINDOW = 2000
 STAY_DRAWS, STAY_SHARE = 45, 0.045
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass
+class Schedule:
     """The lengths of a run. None leaves one to the driver.
 
     Attributes:
@@ -44,6 +44,7 @@ class Plan:
         ess: The effective sample size at which a run of open length may stop.
         usual_draws: A run of open length stores from this many draws to twice as many.
         most_steps: The steps of each chain, warm-up included, at which open lengths stop growing.
+        budget: Its deadline ends the run with the draws so far or, if there are none, with OutOfTimeError.
     """
 
     chains: int
@@ -55,12 +56,13 @@ class Plan:
     ess: float = 1000
     usual_draws: int = 1000
     most_steps: int = 60_000
+    budget: Budget = field(default_factory=Budget)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "chains", whole_number("chains", self.chains, 1, MOST_CHAINS))
+        self.chains = whole_number("chains", self.chains, 1, MOST_CHAINS)
         for name, least in (("warmup", 0), ("draws", 1), ("thin", 1), ("steps", 1)):
             if name == "thin" or getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), least, MOST_STEPS))
+                setattr(self, name, whole_number(name, getattr(self, name), least, MOST_STEPS))
 
     @property
     def times_per_chain(self) -> float:
@@ -70,173 +72,175 @@ class Plan:
         warm = (self.warmup or 0) if self.save_warmup else 0
         require_room_for_draws(self.chains, (self.draws or self.usual_draws) + warm, 2 * dim + 2)
 
+    def windows(self) -> Iterator[int]:
+        """Window lengths that grow by half, and add up to the whole warm-up."""
+        left = self.most_steps // 3 if self.warmup is None else self.warmup
+        length = 64
+        while left:
+            taken = left if left < 2 * length else length
+            yield taken
+            left -= taken
+            length = min(LONGEST_WINDOW, length * 3 // 2)
 
-class Trace(NamedTuple):
-    """Stored draws, each field as (chain, draw, ...)."""
+
+class StoredDraws(NamedTuple):
+    """Each field is (chain, draw, ...)."""
 
     points: Array
-    lp: Array
+    log_densities: Array
     acceptance: Array
 
-    def every(self, stride: int) -> "Trace":
+    @property
+    def length(self) -> int:
+        return self.points.shape[1]
+
+    def every(self, stride: int) -> "StoredDraws":
         """Keep one draw in `stride`, ending with the last."""
-        return Trace(*(part[:, (part.shape[1] - 1) % stride :: stride] for part in self))
+        return StoredDraws(*(part[:, (self.length - 1) % stride :: stride] for part in self))
 
 
-class Sampler(Protocol):
-    """A kernel, together with how it learns in warm-up and how it is stored."""
+class KernelAdaptation(NamedTuple):
+    """What continues a run: its tuner's `tuning`, the chains' last state, and the number of their last stream."""
+
+    tuning: Any
+    state: State
+    segment: int
+
+
+class Tuner(Protocol):
+    """Makes a kernel from its `tuning`, which it improves in warm-up."""
 
     least_warmup: int
+    tuning: Any
 
     def kernel(self, warming: bool) -> Kernel: ...
 
-    def adapt(self, state: State, window: Trace, time: float) -> State:
-        """Learn from a window of warm-up, whose autocorrelation time was `time`."""
+    def adapt(self, state: State, window: Array, time: float) -> State:
+        """Learn from the (chain, draw, dim) points of a window of warm-up, whose autocorrelation time was `time`."""
 
     def outward(self, points: Array) -> Array:
         """Map the kernel's coordinates to the target's."""
 
     def constrain(self, points: Array) -> dict[str, Array]: ...
 
-    def saved(self) -> dict[str, Array]: ...
+
+@dataclass
+class Driver:
+    """Chains on their way through a schedule. The rows of `state` past the chains' own are rungs of a ladder."""
+
+    tuner: Tuner
+    schedule: Schedule
+    rng: Generator
+    state: State
+
+    @np.errstate(all="ignore")
+    def run(self, sampler: str, seed: int) -> Run:
+        """Warm up and sample."""
+        chains, thin = self.schedule.chains, self.schedule.thin
+        warm, warmup, time = self._warm_up()
+        stored, steps, stopped = self._sample(time, self.schedule.most_steps - warmup)
+        settings = KernelSettings(
+            sampler=sampler, seed=seed, chains=chains, warmup=warmup, thin=thin, steps=steps, stopped=stopped
+        )
+        return self._as_run(stored, settings, 0, warm)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def resume(cls, tuner: Tuner, run: Run, draws: int) -> Run:
+        """The next `draws` draws of the chains in `run`, with no new warm-up. `run.followed_by` joins the two."""
+        settings, state, segment = run.settings, run.adaptation.state, run.adaptation.segment + 1
+        assert isinstance(settings, KernelSettings)
+        schedule = Schedule(run.chains, draws=draws)
+        schedule.require_room(state.points.shape[1])
+        driver = cls(tuner, schedule, stream(settings.seed, segment), state)
+        stored = driver._advance(tuner.kernel(warming=False), draws, settings.thin * settings.steps)
+        return driver._as_run(stored, settings, segment, None)
+
+    def _advance(self, kernel: Kernel, draws: int, stride: int, least: int | None = None) -> StoredDraws:
+        """Store `draws` draws, `stride` steps apart. Once there are `least`, the deadline only cuts them short."""
+        chains, rng = self.schedule.chains, self.rng
+        points = np.empty((chains, draws, self.state.points.shape[1]))
+        log_densities, rates = np.empty((chains, draws)), np.empty((chains, draws))
+        for draw in range(draws):
+            state, accepted = self.state, []
+            try:
+                for _ in range(stride):
+                    state, moved = kernel.step(rng, state)
+                    accepted.append(moved)
+            except OutOfTimeError:
+                if least is None or draw < least or not self.schedule.budget.out_of_time:
+                    raise
+                return StoredDraws(points[:, :draw], log_densities[:, :draw], rates[:, :draw])
+            self.state = state
+            points[:, draw], log_densities[:, draw] = state.points[:chains], state.log_densities[:chains]
+            rates[:, draw] = moved if stride == 1 else np.add.reduce(accepted, dtype=float) / stride
+        return StoredDraws(points, log_densities, rates)
+
+    def _warm_up(self) -> tuple[StoredDraws | None, int, float]:
+        """Return the draws if they are to be saved, the steps taken, and the last autocorrelation time."""
+        tuner, schedule = self.tuner, self.schedule
+        kept, done, time = [], 0, 1.0
+        for length in schedule.windows():
+            window = self._advance(tuner.kernel(warming=True), length, 1)
+            points = tuner.outward(window.points)
+            (time,) = autocorrelation_times(points[:, length // 4 :], (max(2, 64 // max(8, schedule.chains)),))
+            self.state = tuner.adapt(self.state, points, time)
+            done += length
+            if schedule.save_warmup:
+                kept.append(window._replace(points=points))
+            # Learning stops once it has cost a fair share of what it could still save.
+            worthwhile = 0.5 * (time - GOOD_TIME) * schedule.times_per_chain
+            if schedule.warmup is None and done >= max(tuner.least_warmup, worthwhile):
+                break
+        return _joined(kept).every(schedule.thin) if kept else None, done, time
+
+    def _sample(self, time: float, allowed: int) -> tuple[StoredDraws, int, Stopped]:
+        """Return the draws, the steps in an iteration, and what ended the run."""
+        kernel, schedule, thin = self.tuner.kernel(warming=False), self.schedule, self.schedule.thin
+        # A run of open length starts modestly, since it can grow.
+        wanted = min((1.2 if schedule.draws else 0.6) * time * schedule.times_per_chain, allowed)
+        steps = schedule.steps or max(1, int(wanted / (schedule.usual_draws * thin) + 0.3))
+        more = schedule.draws or schedule.usual_draws
+        stored = latest = self._advance(kernel, more, steps * thin, least=1)
+        while latest.length == more:
+            if schedule.draws or (shortfall := _shortfall(stored.points, schedule)) <= 1:
+                return stored, steps, "finished"
+            allowed -= more * steps * thin
+            if allowed < stored.length * steps * thin / 10:
+                return stored, steps, "budget"
+            growth = min(1.0, 1.1 * shortfall - 1)
+            if schedule.steps is None and stored.length * (1 + growth) > 2 * schedule.usual_draws:
+                stored, steps = stored.every(2), 2 * steps
+            more = max(1, min(math.ceil(growth * stored.length), allowed // (steps * thin)))
+            latest = self._advance(kernel, more, steps * thin, least=0)
+            stored = _joined([stored, latest])
+        return stored, steps, "deadline"
+
+    def _as_run(self, stored: StoredDraws, settings: Settings, segment: int, warm: StoredDraws | None) -> Run:
+        stored = stored._replace(points=self.tuner.outward(stored.points))
+        draws, stats = self._named(stored)
+        warmup_draws, warmup_stats = ({}, {}) if warm is None else self._named(warm)
+        adaptation = KernelAdaptation(self.tuner.tuning, self.state, segment)
+        return Run(draws, stats, tuple(draws), settings, adaptation, warmup_draws, warmup_stats, stored.points)
+
+    def _named(self, stored: StoredDraws) -> tuple[dict[str, Array], dict[str, Array]]:
+        points, log_densities, acceptance = stored
+        flat = self.tuner.constrain(points.reshape(acceptance.size, -1))
+        draws = {name: values.reshape(acceptance.shape + values.shape[1:]) for name, values in flat.items()}
+        # Gibbs sampling may have no density to report.
+        stats = {} if np.isnan(log_densities).all() else {"lp": log_densities}
+        return draws, stats | {"acceptance_rate": acceptance}
 
 
-def advance(kernel: Kernel, rng: Generator, state: State, chains: int, draws: int, stride: int) -> tuple[State, Trace]:
-    """Store `draws` draws, `stride` steps apart. A deadline cuts the trace short."""
-    points, lp = np.empty((chains, draws, state.points.shape[1])), np.empty((chains, draws))
-    accepted: list[Array] = []
-    rates = np.empty((chains, draws))
-    for draw in range(draws):
-        accepted.clear()
-        latest = state
-        try:
-            for _ in range(stride):
-                latest, moved = kernel.step(rng, latest)
-                accepted.append(moved)
-        except DeadlineError:
-            return state, Trace(points[:, :draw], lp[:, :draw], rates[:, :draw])
-        state = latest
-        points[:, draw], lp[:, draw] = state.points[:chains], state.lp[:chains]
-        rates[:, draw] = moved if stride == 1 else np.add.reduce(accepted, dtype=float) / stride
-    return state, Trace(points, lp, rates)
-
-
-def drive(sampler: Sampler, rng: Generator, state: State, plan: Plan, settings: Callable[..., KernelSettings]) -> Run:
-    """Warm up and sample."""
-    with np.errstate(all="ignore"):
-        state, warm, warmup, time = _warm_up(sampler, rng, state, plan)
-        state, trace, steps, stopped = _sample(sampler, rng, state, plan, time, plan.most_steps - warmup)
-    made = settings(chains=plan.chains, warmup=warmup, thin=plan.thin, steps=steps, stopped=stopped)
-    return _record(sampler, state, trace, made, 0, warm)
-
-
-def resume(sampler: Sampler, run: Run, draws: int) -> Run:
-    """The next `draws` draws of the chains in `run`, from a sampler restored from its adaptation."""
-    draws = whole_number("draws", draws, 1, MOST_STEPS)
-    state = State(np.array(run.adaptation["points"]), np.array(run.adaptation["lp"]))
-    require_room_for_draws(run.chains, draws, 2 * state.points.shape[1] + 2)
-    segment = int(run.adaptation["segment"][0]) + 1
-    rng = stream(run.settings.seed, segment)
-    assert isinstance(run.settings, KernelSettings)
-    stride = run.settings.thin * run.settings.steps
-    with np.errstate(all="ignore"):
-        state, trace = advance(sampler.kernel(warming=False), rng, state, run.chains, draws, stride)
-    return _record(sampler, state, trace, run.settings, segment, None)
-
-
-def _windows(plan: Plan) -> Iterator[int]:
-    """Window lengths that grow by half, and add up to the whole warm-up."""
-    left = plan.most_steps // 3 if plan.warmup is None else plan.warmup
-    length = 64
-    while left:
-        taken = left if left < 2 * length else length
-        yield taken
-        left -= taken
-        length = min(LONGEST_WINDOW, length * 3 // 2)
-
-
-def _warm_up(sampler: Sampler, rng: Generator, state: State, plan: Plan) -> tuple[State, Trace | None, int, float]:
-    kept, done, time = [], 0, 1.0
-    for length in _windows(plan):
-        state, window = advance(sampler.kernel(warming=True), rng, state, plan.chains, length, 1)
-        if window.lp.shape[1] < length:
-            raise DeadlineError
-        window = window._replace(points=sampler.outward(window.points))
-        (time,) = autocorrelation_times(window.points[:, length // 4 :], (max(2, 64 // max(8, plan.chains)),))
-        state = sampler.adapt(state, window, time)
-        done += length
-        if plan.save_warmup:
-            kept.append(window)
-        # Learning stops once it has cost a fair share of what it could still save.
-        worthwhile = 0.5 * (time - GOOD_TIME) * plan.times_per_chain
-        if plan.warmup is None and done >= max(sampler.least_warmup, worthwhile):
-            break
-    return state, _joined(kept).every(plan.thin) if kept else None, done, time
-
-
-def _sample(
-    sampler: Sampler, rng: Generator, state: State, plan: Plan, time: float, allowed: int
-) -> tuple[State, Trace, int, Stopped]:
-    """Return the last state, the draws, the steps in an iteration, and what ended the run."""
-    kernel = sampler.kernel(warming=False)
-    # A run of open length starts modestly, since it can grow.
-    wanted = min((1.2 if plan.draws else 0.6) * time * plan.times_per_chain, allowed)
-    steps = plan.steps or max(1, int(wanted / (plan.usual_draws * plan.thin) + 0.3))
-    more = plan.draws or plan.usual_draws
-    parts: list[Trace] = []
-    while True:
-        state, part = advance(kernel, rng, state, plan.chains, more, steps * plan.thin)
-        trace = _joined([*parts, part])
-        length = trace.lp.shape[1]
-        if not length:
-            raise DeadlineError
-        if part.lp.shape[1] < more:
-            return state, trace, steps, "deadline"
-        if plan.draws or (shortfall := _shortfall(trace.points, plan)) <= 1:
-            return state, trace, steps, "finished"
-        allowed -= more * steps * plan.thin
-        if allowed < length * steps * plan.thin / 10:
-            return state, trace, steps, "budget"
-        growth = min(1.0, 1.1 * shortfall - 1)
-        if plan.steps is None and length * (1 + growth) > 2 * plan.usual_draws:
-            trace, steps = trace.every(2), 2 * steps
-        parts = [trace]
-        more = max(1, min(math.ceil(growth * trace.lp.shape[1]), allowed // (steps * plan.thin)))
-
-
-def _shortfall(points: Array, plan: Plan) -> float:
+def _shortfall(points: Array, schedule: Schedule) -> float:
     """How many times longer the chains should be, for R-hat, for the ESS, and for none to look stuck."""
     by_halves, by_batches = autocorrelation_times(points, (2, 20))
     # Each time is the worst of many noisy ones, so it overstates the truth, and fewer batches do so more.
-    needed = max(0.7 * TIMES_PER_CHAIN * by_halves, 0.8 * by_batches * plan.ess / plan.chains)
+    needed = max(0.7 * TIMES_PER_CHAIN * by_halves, 0.8 * by_batches * schedule.ess / schedule.chains)
     if (stay := longest_stay(points)) > STAY_DRAWS:
         needed = max(needed, stay / STAY_SHARE)
     return needed / points.shape[1]
 
 
-def _joined(traces: list[Trace]) -> Trace:
-    if len(traces) == 1:
-        return traces[0]
-    return Trace(*(np.concatenate(parts, axis=1) for parts in zip(*traces, strict=True)))
-
-
-def _record(
-    sampler: Sampler,
-    state: State,
-    trace: Trace,
-    settings: KernelSettings,
-    segment: int,
-    warm: Trace | None,
-) -> Run:
-    def named(part: Trace) -> tuple[dict[str, Array], dict[str, Array]]:
-        flat = sampler.constrain(part.points.reshape(part.lp.size, -1))
-        draws = {name: values.reshape(part.lp.shape + values.shape[1:]) for name, values in flat.items()}
-        # Gibbs sampling may have no density to report.
-        lp = {} if np.isnan(part.lp).all() else {"lp": part.lp}
-        return draws, lp | {"acceptance_rate": part.acceptance}
-
-    trace = trace._replace(points=sampler.outward(trace.points))
-    draws, stats = named(trace)
-    warmup_draws, warmup_stats = ({}, {}) if warm is None else named(warm)
-    adaptation = sampler.saved() | {"points": state.points, "lp": state.lp, "segment": np.array([segment])}
-    return Run(draws, stats, tuple(draws), settings, adaptation, warmup_draws, warmup_stats, trace.points)
+def _joined(parts: list[StoredDraws]) -> StoredDraws:
+    return StoredDraws(*(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True)))

@@ -15,8 +15,8 @@ from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError
 from stanchion.core.estimate import Estimate
-from stanchion.core.streams import settled_seed
-from stanchion.samplers.layout import numbers
+from stanchion.core.streams import stream
+from stanchion.samplers.variables import real_array
 
 MOST_DRAWS = 10_000_000_000
 BATCH = 50_000
@@ -41,7 +41,7 @@ def integrate(
     """
     draws = whole_number("draws", draws, 2, MOST_DRAWS)
     source, volume = _source(over)
-    rng = np.random.default_rng(settled_seed(seed))
+    rng = stream(seed)
     done, mean, squares = 0, 0.0, 0.0
     batches = math.ceil(draws / BATCH)
     for batch in range(batches):
@@ -49,7 +49,7 @@ def integrate(
         points = np.asarray(source(rng, count))
         if points.shape[:1] != (count,):
             raise InputError(f"Asked for {count:,} points, `over` returned shape {points.shape}.")
-        values = numbers(function(points) if vectorized else [function(p) for p in points], "The function's value")
+        values = real_array(function(points) if vectorized else [function(p) for p in points], "The function's value")
         if values.shape[:1] != (count,) or values.size != count:
             raise InputError(
                 f"The function must return one number for each point: {count:,} gave shape {values.shape}."
@@ -70,7 +70,7 @@ def _source(over: Any) -> tuple[Source, float]:
         return lambda rng, count: over.rvs(size=count, random_state=rng), 1.0
     if callable(over):
         return over, 1.0
-    box = numbers(over, "The box").astype(float)
+    box = real_array(over, "The box").astype(float)
     if box.ndim not in (1, 2) or box.shape[-1] != 2 or not box.size:
         raise InputError("The box must be one (lower, upper) pair, or a pair for each dimension.")
     lower, upper = box.T

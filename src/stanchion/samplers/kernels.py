@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from stanchion.core.arrays import Array
-from stanchion.samplers.mixture import Mixture
+from stanchion.samplers.mixture import StudentMixture
 
 type LogDensity = Callable[[Array], Array]
 # Maps points to proposed points and log q(x | y) - log q(y | x).
@@ -28,7 +28,10 @@ class State(NamedTuple):
     """One point and its log density for each chain."""
 
     points: Array
-    lp: Array
+    log_densities: Array
+
+    def rows(self, rows: Array | slice) -> "State":
+        return State(self.points[rows], self.log_densities[rows])
 
 
 class Kernel(Protocol):
@@ -48,9 +51,9 @@ def accepts(rng: Generator, log_ratio: Array) -> Array:
 
 def decide(rng: Generator, state: State, proposed: State, correction: Array | float) -> tuple[State, Array]:
     """Accept or reject each chain's proposal. `correction` is added to the log ratio of the densities."""
-    accepted = accepts(rng, proposed.lp - state.lp + correction)
+    accepted = accepts(rng, proposed.log_densities - state.log_densities + correction)
     points = np.where(accepted[:, None], proposed.points, state.points)
-    return State(points, np.where(accepted, proposed.lp, state.lp)), accepted
+    return State(points, np.where(accepted, proposed.log_densities, state.log_densities)), accepted
 
 
 def _steps_ahead(chains: int) -> int:
@@ -71,7 +74,7 @@ class Hastings:
 class RandomWalk:
     """Normal steps shaped like the components of a mixture, times `scale`."""
 
-    def __init__(self, log_density: LogDensity, mixture: Mixture, scale: Array) -> None:
+    def __init__(self, log_density: LogDensity, mixture: StudentMixture, scale: Array) -> None:
         self.log_density, self.mixture, self.scale = log_density, mixture, scale
         self._ready: list[Array] = []
 
@@ -94,14 +97,14 @@ class Independence:
 
     def step(self, rng: Generator, state: State) -> tuple[State, Array]:
         if not self._ready:
-            chains = len(state.lp)
+            chains = len(state.log_densities)
             points = self.proposal.draw(rng, _steps_ahead(chains) * chains)
             parts = points, self.log_density(points), self.proposal.log_density(points)
             self._ready = list(zip(*(part.reshape(-1, chains, *part.shape[1:]) for part in parts), strict=True))
         if state is not self._latest:
             self._log_q = self.proposal.log_density(state.points)
-        points, lp, log_q = self._ready.pop()
-        self._latest, accepted = decide(rng, state, State(points, lp), self._log_q - log_q)
+        points, log_densities, log_q = self._ready.pop()
+        self._latest, accepted = decide(rng, state, State(points, log_densities), self._log_q - log_q)
         self._log_q = np.where(accepted, log_q, self._log_q)
         return self._latest, accepted
 
@@ -116,7 +119,21 @@ class Cycle:
         return next(self._rotation).step(rng, state)
 
 
-class Watched:
+class InTurn:
+    """Several kernels, one after another within each step. Their acceptance is averaged."""
+
+    def __init__(self, kernels: Sequence[Kernel]) -> None:
+        self.kernels = kernels
+
+    def step(self, rng: Generator, state: State) -> tuple[State, Array]:
+        total = np.zeros(len(state.points))
+        for kernel in self.kernels:
+            state, accepted = kernel.step(rng, state)
+            total += accepted
+        return state, total / len(self.kernels)
+
+
+class Adapting:
     """A kernel in warm-up. Its acceptance is counted, and `scale`, if given, is tuned in place.
 
     The rows of the state form as many equal groups as there are scales.

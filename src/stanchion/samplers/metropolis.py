@@ -1,34 +1,41 @@
 """Metropolis on a `Density`: search for the modes, start chains around them, and hand over to the driver."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from stanchion.core.arguments import whole_number
 from stanchion.core.arrays import Array
-from stanchion.core.density import Density
-from stanchion.core.errors import ComputationError, InputError, LimitError
+from stanchion.core.budget import Budget
+from stanchion.core.density import BudgetedDensity, Density
+from stanchion.core.errors import ComputationError, InputError, LimitError, require_known
 from stanchion.core.run import Run
 from stanchion.core.settings import MetropolisSettings
 from stanchion.core.streams import settled_seed, stream
-from stanchion.samplers.adaptive import FIXED_MIXES, Adaptive
-from stanchion.samplers.climbing import Peak, measure
-from stanchion.samplers.driver import Plan, drive, resume
-from stanchion.samplers.kernels import Proposer, State
-from stanchion.samplers.layout import Layout
-from stanchion.samplers.meter import Meter
-from stanchion.samplers.mixture import Mixture
-from stanchion.samplers.own_proposal import ProposalDensity, ProposalFunction, chosen_proposal
-from stanchion.samplers.search import Search, as_mixture
-from stanchion.samplers.tempering import FIRST_RUNGS
+from stanchion.samplers.adaptation import FIRST_MIXES, MetropolisTuner, MetropolisTuning
+from stanchion.samplers.driver import Driver, Schedule
+from stanchion.samplers.kernels import Proposer, State, walk_scale
+from stanchion.samplers.laplace import LaplacePeak, measure
+from stanchion.samplers.mixture import StudentMixture
+from stanchion.samplers.mode_search import ModeSearch, as_mixture
+from stanchion.samplers.proposal import FittedProposal
+from stanchion.samplers.tempering import FIRST_RUNGS, first_rungs
+from stanchion.samplers.transforms import Shears
+from stanchion.samplers.user_functions import OwnProposal, ProposalDensity, ProposalFunction, PythonDensity, Target
+from stanchion.samplers.variables import Variables
 
+# What users may set. docs/samplers.md describes each.
+OPTIONS = (
+    "chains", "draws", "proposal", "proposal_density", "save_warmup", "search", "seed", "steps", "tempering",
+    "thin", "warmup",
+)  # fmt: skip
 MOST_DIMENSIONS = 1000
 CHAINS = 8
-REFERENCE_CHAINS = 12
+# One call of a vectorised density costs about the same for this many points as for one.
+VECTORIZED_CHAINS = 64
 LEAST_REACH = 1e3
 EVALUATIONS_PER_CHAIN = 60_000
 SEARCH_SHARE = 0.3
@@ -38,151 +45,107 @@ RUNAWAY = 1e80
 GRAINY, GRAIN = 1e15, 1e-13
 
 
-def sample_density(
-    density: Density,
-    *,
-    seed: int | None = None,
-    chains: int = CHAINS,
-    warmup: int | None = None,
-    draws: int | None = None,
-    thin: int = 1,
-    steps: int | None = None,
-    save_warmup: bool = False,
-    proposal: str | ProposalFunction = "auto",
-    proposal_density: ProposalDensity | None = None,
-    tempering: bool = False,
-    search: bool = True,
-    starts: Array | None = None,
-    magnitudes: Iterable[float] = (),
-) -> Run:
-    """Sample any density. docs/samplers.md describes the options.
+@dataclass(frozen=True)
+class Metropolis:
+    """A density and a proposal, ready to sample and to continue.
 
-    `starts` is (n, dim) on the density's own scale. The search climbs from these points as well as its own;
-    without a search, the chains take them in turn. It reaches a few times the largest of `magnitudes`.
+    A fit of a Stan program holds one with no `density`, and opens that afresh for each continuation.
     """
-    _require_size(density)
-    plan = Plan(chains, warmup, draws, thin, steps, save_warmup)
-    budget = EVALUATIONS_PER_CHAIN * max(CHAINS, plan.chains)
-    kind = chosen_proposal(proposal, proposal_density, Layout(np.zeros(density.dim)))
-    return _run(Meter(density), plan, seed, budget, magnitudes, kind, tempering, search, starts)
 
+    density: Density | None = None
+    proposal: str | ProposalFunction = "auto"
+    proposal_density: ProposalDensity | None = None
 
-def sample_reference(
-    density: Density,
-    *,
-    seed: int | None = None,
-    magnitudes: Iterable[float] = (),
-    ess: float = 6000,
-    evaluations: int = 200_000,
-    exploration: int = 0,
-    starts: Array | None = None,
-    deadline: float | None = None,
-) -> Run:
-    """Reach an effective sample size of `ess` with as few evaluations as possible.
+    @property
+    def target(self) -> Target | None:
+        return self.density.target if isinstance(self.density, PythonDensity) else None
 
-    The search spends `exploration` more evaluations on its tempered run, and climbs from `starts` as well as
-    from its own points.
+    @np.errstate(all="ignore")
+    def sample(
+        self,
+        *,
+        seed: int | None = None,
+        tempering: bool = False,
+        search: bool = True,
+        starts: Array | None = None,
+        magnitudes: Iterable[float] = (),
+        exploration: int = 0,
+        chains: int = CHAINS,
+        **lengths: Any,
+    ) -> Run:
+        """`lengths` are those of a `Schedule`. If its budget counts evaluations, the run takes about so many.
 
-    `settings["stopped"]` is "finished", "budget" (about `evaluations` were used) or "deadline". The deadline
-    is a reading of `time.monotonic()`; if it passes before the first draw, a LimitError is raised.
-    """
-    _require_size(density)
-    evaluations = whole_number("evaluations", evaluations, 1000)
-    plan = Plan(REFERENCE_CHAINS, ess=ess, usual_draws=max(500, int(1.6 * ess / REFERENCE_CHAINS)))
-    meter = Meter(density, deadline)
-    return _run(meter, plan, seed, evaluations, magnitudes, starts=starts, exploration=exploration, capped=True)
-
-
-def extend_density(
-    run: Run,
-    density: Density,
-    draws: int,
-    *,
-    proposal: str | ProposalFunction = "auto",
-    proposal_density: ProposalDensity | None = None,
-) -> Run:
-    """The next `draws` draws of each chain, with no new warm-up. `run.followed_by` joins the two.
-
-    Built-in proposals are restored from the run. One of the user's own must be given again.
-    """
-    assert isinstance(run.settings, MetropolisSettings)
-    kind: str | Proposer = run.settings.proposal
-    if kind == "own":
-        if not callable(proposal):
-            raise InputError("These chains used a proposal of your own, which is needed to continue them.")
-        kind = chosen_proposal(proposal, proposal_density, Layout(np.zeros(density.dim)))
-    return resume(Adaptive.restored(Meter(density), run.adaptation, run.chains, kind), run, draws)
-
-
-def _require_size(density: Density) -> None:
-    if not density.dim:
-        raise InputError("There are no parameters for Metropolis to sample.")
-    if density.dim > MOST_DIMENSIONS:
-        raise LimitError(f"Metropolis takes at most {MOST_DIMENSIONS:,} parameters, not {density.dim:,}.")
-
-
-def _run(
-    meter: Meter,
-    plan: Plan,
-    seed: int | None,
-    budget: int,
-    magnitudes: Iterable[float],
-    proposal: str | Proposer = "auto",
-    tempering: bool = False,
-    search: bool = True,
-    starts: Array | None = None,
-    exploration: int = 0,
-    capped: bool = False,
-) -> Run:
-    plan.require_room(meter.dim)
-    seed = settled_seed(seed)
-    rng = stream(seed)
-    given = np.empty((0, meter.dim)) if starts is None else starts
-    with np.errstate(all="ignore"), _shape_must_exist():
-        if search:
-            reach = max([LEAST_REACH, *(3 * abs(size) for size in magnitudes if np.isfinite(size))])
-            mixture = as_mixture(Search(meter, rng, reach, SEARCH_SHARE * budget, exploration).run(given))
-            state = _dispersed(meter, rng, mixture, plan.chains)
-        else:
-            state = _as_given(meter, rng, given, plan.chains)
-            peak = Peak(state.points[0], state.lp[0], np.eye(meter.dim))
-            mixture = as_mixture([peak if callable(proposal) else measure(meter.log_density, peak, False)])
-    if capped:
-        shortest = max(20, (budget + exploration - meter.evaluations) // plan.chains)
-        plan = replace(plan, most_steps=shortest, usual_draws=min(plan.usual_draws, shortest // 2))
-    if tempering:
-        state = State(np.tile(state.points, (FIRST_RUNGS, 1)), np.tile(state.lp, FIRST_RUNGS))
-
-    def settings(**lengths: Any) -> MetropolisSettings:
+        `starts` is (n, dim) on the density's own scale. The search climbs from these points as well as its own;
+        without a search, the chains take them in turn. It reaches a few times the largest of `magnitudes`, and
+        spends `exploration` more evaluations on its tempered run.
+        """
+        schedule, seed = Schedule(chains, **lengths), settled_seed(seed)
+        chains, budget, rng = schedule.chains, schedule.budget, stream(seed)
+        density, proposal = self._prepared(budget)
+        schedule.require_room(density.dim)
+        capped = budget.evaluations < math.inf
+        given = np.empty((0, density.dim)) if starts is None else starts
+        try:
+            if search:
+                reach = max([LEAST_REACH, *(3 * abs(size) for size in magnitudes if np.isfinite(size))])
+                planned = budget.evaluations if capped else EVALUATIONS_PER_CHAIN * max(CHAINS, chains)
+                mixture = as_mixture(ModeSearch(density, rng, reach, SEARCH_SHARE * planned, exploration).run(given))
+                state = _dispersed(density, rng, mixture, chains)
+            else:
+                state = _as_given(density, rng, given, chains)
+                peak = LaplacePeak(state.points[0], state.log_densities[0], np.eye(density.dim))
+                mixture = as_mixture([peak if callable(proposal) else measure(density.log_density, peak, False)])
+            if capped:
+                schedule.most_steps = max(20, int(budget.left + exploration) // chains)
+                schedule.usual_draws = min(schedule.usual_draws, schedule.most_steps // 2)
+            tuning = _first_tuning(mixture, proposal, search)
+            if tempering:
+                tuning.rungs, state = first_rungs(density.dim), state.rows(np.tile(np.arange(chains), FIRST_RUNGS))
+            tuner = MetropolisTuner(density, tuning, chains, proposal)
+            run = Driver(tuner, schedule, rng, state).run("metropolis", seed)
+        except np.linalg.LinAlgError as error:
+            raise ComputationError(
+                "The density has no finite width in some direction, so it may be improper. "
+                "Give every parameter a proper prior."
+            ) from error
+        _require_no_runaway(run)
         kind = "own" if callable(proposal) else proposal
-        return MetropolisSettings(
-            sampler="metropolis",
-            seed=seed,
-            proposal=kind,
-            tempering=bool(tempering),
-            peaks=mixture.size,
-            evaluations=meter.evaluations,
-            **lengths,
+        run.settings = MetropolisSettings(
+            **vars(run.settings), proposal=kind, tempering=bool(tempering), peaks=mixture.size, evaluations=budget.spent
         )
+        return run
 
-    sampler = Adaptive(meter, mixture, plan.chains, proposal, tempering)
-    if proposal == "auto" and not search:
-        sampler.mix = FIXED_MIXES["random_walk"]  # Nothing is known yet to base a jump on.
-    with _shape_must_exist():
-        run = drive(sampler, rng, state, plan, settings)
-    _require_no_runaway(run)
-    return run
+    def extend(self, run: Run, draws: int) -> Run:
+        """The built-in proposals are restored from the run, but the user's own cannot be."""
+        assert isinstance(run.settings, MetropolisSettings)
+        if run.settings.proposal == "own" and not callable(self.proposal):
+            raise InputError("These chains used a proposal of your own, which is needed to continue them.")
+        density, proposal = self._prepared(Budget())
+        return Driver.resume(MetropolisTuner(density, run.adaptation.tuning, run.chains, proposal), run, draws)
+
+    def _prepared(self, budget: Budget) -> tuple[BudgetedDensity, str | Proposer]:
+        """The density charged to `budget`, and the name of a built-in proposal or the user's own for a kernel."""
+        density, proposal = self.density, self.proposal
+        if not density or not density.dim:
+            raise InputError("There are no parameters for Metropolis to sample.")
+        if density.dim > MOST_DIMENSIONS:
+            raise LimitError(f"Metropolis takes at most {MOST_DIMENSIONS:,} parameters, not {density.dim:,}.")
+        charged = BudgetedDensity(density, budget)
+        if not callable(proposal):
+            require_known("proposal", [proposal], list(FIRST_MIXES))
+            if self.proposal_density is not None:
+                raise InputError("proposal_density needs a function for proposal.")
+            return charged, proposal
+        if isinstance(density, PythonDensity):
+            return charged, OwnProposal(proposal, self.proposal_density, density.variables, density.target.vectorized)
+        return charged, OwnProposal(proposal, self.proposal_density, Variables(np.zeros(density.dim)), False)
 
 
-@contextmanager
-def _shape_must_exist() -> Iterator[None]:
-    try:
-        yield
-    except np.linalg.LinAlgError as error:
-        raise ComputationError(
-            "The density has no finite width in some direction, so it may be improper. "
-            "Give every parameter a proper prior."
-        ) from error
+def _first_tuning(mixture: StudentMixture, proposal: str | Proposer, searched: bool) -> MetropolisTuning:
+    if proposal == "auto" and not searched:
+        proposal = "random_walk"  # Nothing is known yet to base a jump on.
+    mix = (0, 0) if callable(proposal) else FIRST_MIXES[proposal]
+    return MetropolisTuning(FittedProposal(Shears(), mixture), walk_scale(mixture.dim), mix, None)
 
 
 def _require_no_runaway(run: Run) -> None:
@@ -197,32 +160,31 @@ def _require_no_runaway(run: Run) -> None:
             )
 
 
-def _dispersed(meter: Meter, rng: Generator, mixture: Mixture, chains: int) -> State:
+def _dispersed(density: Density, rng: Generator, mixture: StudentMixture, chains: int) -> State:
     """Starts at every peak in turn, more spread out than the target, so that R-hat is a real test."""
     homes = np.arange(chains) % mixture.size
     noise = rng.standard_normal((chains, mixture.dim, 1))
     offsets = START_WIDTH * (mixture.factors[homes] @ noise)[:, :, 0]
     points = mixture.means[homes]
-    lp = meter.log_density(points)
+    log_densities = density.log_density(points)
     # A start far below its peak is off a cliff that the frame knows nothing of, so it is pulled in.
-    floor = lp - START_WIDTH**2 * (2 * mixture.dim + 10)
+    floor = log_densities - START_WIDTH**2 * (2 * mixture.dim + 10)
     pending = np.arange(chains)
     for shrink in 0.5 ** np.arange(20):
         trials = points[pending] + shrink * offsets[pending]
-        heights = meter.log_density(trials)
-        fine = heights > floor[pending]
-        points[pending[fine]], lp[pending[fine]] = trials[fine], heights[fine]
+        trial_log_densities = density.log_density(trials)
+        fine = trial_log_densities > floor[pending]
+        points[pending[fine]], log_densities[pending[fine]] = trials[fine], trial_log_densities[fine]
         if not (pending := pending[~fine]).size:
             break
-    return State(points, lp)
+    return State(points, log_densities)
 
 
-def _as_given(meter: Meter, rng: Generator, given: Array, chains: int) -> State:
+def _as_given(density: Density, rng: Generator, given: Array, chains: int) -> State:
     """The given starts in turn or, failing those, Stan's: uniform on (-2, 2)."""
-    points = given if len(given) else rng.uniform(-2, 2, (chains + 100, meter.dim))
-    lp = meter.log_density(points)
-    inside = np.flatnonzero(np.isfinite(lp))
+    points = given if len(given) else rng.uniform(-2, 2, (chains + 100, density.dim))
+    log_densities = density.log_density(points)
+    inside = np.flatnonzero(np.isfinite(log_densities))
     if not inside.size or inside.size < len(given):
         raise InputError("The density is zero where the chains start. Give initial values inside its support.")
-    rows = np.resize(inside, chains)
-    return State(points[rows], lp[rows])
+    return State(points, log_densities).rows(np.resize(inside, chains))

@@ -40,7 +40,7 @@ def log_sum_exp(terms: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class StudentMixture:
     weights: Array
     means: Array
     factors: Array
@@ -59,7 +59,7 @@ class Mixture:
         return np.ascontiguousarray(np.linalg.inv(self.factors).mT)
 
     @cached_property
-    def log_heights(self) -> Array:
+    def log_constants(self) -> Array:
         """Each component's log weight less its log volume, as a column."""
         return (np.log(self.weights) - np.linalg.slogdet(self.factors)[1])[:, None]
 
@@ -90,7 +90,7 @@ class Mixture:
         squares = self.squares(points)
         guard = self._guard.log_density(squares)
         ratio = np.exp(self.body.log_density(squares) - guard)
-        return guard + np.log(GUARD_SHARE + (1 - GUARD_SHARE) * ratio) + self.log_heights
+        return guard + np.log(GUARD_SHARE + (1 - GUARD_SHARE) * ratio) + self.log_constants
 
     def log_density(self, points: Array) -> Array:
         return log_sum_exp(self.log_terms(points))
@@ -116,10 +116,10 @@ class Mixture:
             noise[rows] = noise[rows] @ factor.T
         return components, noise
 
-    def envelope(self, width: float) -> "Mixture":
+    def envelope(self, width: float) -> "StudentMixture":
         """One heavy-tailed component, `width` times as wide as the whole mixture."""
         centre = self.weights @ self.means
         columns = np.concatenate([self.factors, (self.means - centre)[:, :, None]], axis=2)
         stacked = (np.sqrt(self.weights)[:, None, None] * columns).mT.reshape(-1, self.dim)
         factor = np.linalg.qr(stacked, mode="r").T
-        return Mixture(np.ones(1), centre[None], width * factor[None], np.array([GUARD_DOF]))
+        return StudentMixture(np.ones(1), centre[None], width * factor[None], np.array([GUARD_DOF]))

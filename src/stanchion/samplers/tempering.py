@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from stanchion.core.arrays import Array
 from stanchion.samplers.kernels import Kernel, LogDensity, State, accepts, decide, walk_scale
-from stanchion.samplers.mixture import Mixture
+from stanchion.samplers.mixture import StudentMixture
 
 # The reference is this many times as wide as all that is known of the target.
 REFERENCE_WIDTH = 10.0
@@ -30,7 +30,7 @@ def first_rungs(dim: int) -> tuple[Array, Array]:
 class Ladder:
     """A random-walk step on every rung, then swaps. The state holds rung after rung, the target's first."""
 
-    def __init__(self, log_density: LogDensity, mixture: Mixture, powers: Array, scales: Array) -> None:
+    def __init__(self, log_density: LogDensity, mixture: StudentMixture, powers: Array, scales: Array) -> None:
         self.log_density, self.mixture, self.powers, self.scales = log_density, mixture, powers, scales
         self.reference = mixture.envelope(REFERENCE_WIDTH)
         self._parity = 0
@@ -42,17 +42,17 @@ class Ladder:
         return (self._swapped + 0.25) / (self._offered + 0.5)
 
     def step(self, rng: Generator, state: State) -> tuple[State, Array]:
-        rows = len(state.lp)
+        rows = len(state.log_densities)
         chains = rows // len(self.powers)
         points = state.points + self.scales.repeat(chains)[:, None] * self.mixture.steps(rng, rows)
         points[-chains:] = self.reference.draw(rng, chains)
         proposed = State(points, self.log_density(points))
-        before = state.lp - self.reference.log_density(state.points)
-        after = proposed.lp - self.reference.log_density(points)
+        before = state.log_densities - self.reference.log_density(state.points)
+        after = proposed.log_densities - self.reference.log_density(points)
         correction = (1 - self.powers.repeat(chains)) * (before - after)
         # The last rung is the reference cut to the target's support, so it takes any draw inside that.
-        correction[-chains:] = state.lp[-chains:] - proposed.lp[-chains:]
-        correction[np.isinf(proposed.lp)] = 0
+        correction[-chains:] = state.log_densities[-chains:] - proposed.log_densities[-chains:]
+        correction[np.isinf(proposed.log_densities)] = 0
         state, accepted = decide(rng, state, proposed, correction)
         return self._swap(rng, state, np.where(accepted, after, before).reshape(-1, chains)), accepted
 
@@ -67,7 +67,7 @@ class Ladder:
         order = np.arange(log_ratios.size).reshape(-1, chains)
         order[cold] += swapped * chains
         order[hot] -= swapped * chains
-        return State(state.points[order.ravel()], state.lp[order.ravel()])
+        return state.rows(order.ravel())
 
     def respaced(self, state: State) -> tuple[Array, Array, State]:
         """Powers, scales and a state for a ladder on which every swap succeeds about half the time."""
@@ -79,8 +79,8 @@ class Ladder:
         powers = np.exp(np.interp(places, old, np.log(self.powers + floor))) - floor
         powers[[0, -1]] = 1, 0
         scales = np.exp(np.interp(places, old[:-1], np.log(self.scales[:-1])))
-        rows = np.arange(len(state.lp)).reshape(len(old), -1)[np.rint(places).astype(int)].ravel()
-        return powers, scales, State(state.points[rows], state.lp[rows])
+        rows = np.arange(len(state.log_densities)).reshape(len(old), -1)[np.rint(places).astype(int)].ravel()
+        return powers, scales, state.rows(rows)
 
 
 class Tempered:
@@ -91,6 +91,6 @@ class Tempered:
 
     def step(self, rng: Generator, state: State) -> tuple[State, Array]:
         state, _ = self.ladder.step(rng, state)
-        points, lp = state.points[: self.chains], state.lp[: self.chains]
-        (points[:], lp[:]), accepted = self.kernel.step(rng, State(points, lp))
+        cold = state.rows(slice(self.chains))
+        (cold.points[:], cold.log_densities[:]), accepted = self.kernel.step(rng, cold)
         return state, accepted

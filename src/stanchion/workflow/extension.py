@@ -1,8 +1,7 @@
 """More draws from the same chains, whichever sampler made them."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.monitor import Monitor
@@ -14,7 +13,8 @@ from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.runner import Runner
 
 if TYPE_CHECKING:
-    from stanchion.samplers import Gibbs, PythonMetropolis
+    from stanchion.samplers.gibbs import Gibbs
+    from stanchion.samplers.metropolis import Metropolis
 
 
 def runnable_problem(posterior: Posterior, purpose: str) -> Problem:
@@ -23,22 +23,16 @@ def runnable_problem(posterior: Posterior, purpose: str) -> Problem:
     return runnable(posterior.problem)
 
 
-def extended(
-    posterior: Posterior,
-    draws: int,
-    monitor: Monitor,
-    sampler: "PythonMetropolis | Gibbs | None",
-    proposal: Mapping[str, Any],
-) -> Posterior:
+def extended(posterior: Posterior, draws: int, monitor: Monitor, sampler: "Metropolis | Gibbs | None") -> Posterior:
     history = replace(posterior.history)
-    if sampler:
-        return replace(posterior.followed_by(sampler.extend(posterior, draws)), history=history)
-    problem = runnable_problem(posterior, "extended")
-    if isinstance(posterior.settings, StanSettings):
-        with open_engine(problem.as_sampled(), monitor) as engine:
-            assert posterior.problem
-            return lengthened(Runner(posterior.problem, engine, monitor, history), posterior, draws)
-    from stanchion.samplers import extend_density
+    if posterior.problem or not sampler:
+        problem = runnable_problem(posterior, "extended")
+        if isinstance(posterior.settings, StanSettings):
+            with open_engine(problem.as_sampled(), monitor) as engine:
+                assert posterior.problem
+                return lengthened(Runner(posterior.problem, engine, monitor, history), posterior, draws)
+        from stanchion.samplers.metropolis import Metropolis
 
-    later = extend_density(posterior, open_density(problem, monitor), draws, **proposal)
-    return replace(posterior.followed_by(later), history=history)
+        held = sampler if isinstance(sampler, Metropolis) else Metropolis()
+        sampler = replace(held, density=open_density(problem, monitor))
+    return replace(posterior.followed_by(sampler.extend(posterior, draws)), history=history)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.budget import Budget, OutOfTimeError
+from stanchion.core.budget import Budget
 from stanchion.core.density import Density
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.exact.quadrature.peaks import FARTHEST
 
 type LogDensity = Callable[[Array], Array]
 
-_POINTS_BETWEEN_CHECKS = 128  # Of the clock, if there is a deadline.
 _REACH = 1e3  # Probes are dense out to twice this, and sparse from there to the horizon.
 _HORIZON = 1e12
 _SAFE = 20.0
@@ -34,21 +33,17 @@ class CountedDensity:
     def __call__(self, points: Array) -> Array:
         if not len(points):
             return np.empty(0)
-        self._budget.spent += len(points)
-        if self.evaluations > self._allowed:
+        if self.evaluations + len(points) > self._allowed:
             raise ComputationError(
                 f"Quadrature did not converge in {self._allowed:,.0f} evaluations. The density may be improper or "
                 "noisy; if it only has very many modes, raise max_evaluations."
             )
-        size = _POINTS_BETWEEN_CHECKS if self._budget.deadline < np.inf else len(points)
-        log_densities = np.concatenate([self._batch(points[i : i + size]) for i in range(0, len(points), size)])
+        log_densities = self._budget.evaluate(self._batch, points)
         # +inf comes from a parameter that has been rounded onto its bound; `lost_mass` accounts for it.
         usable = (log_densities < np.inf) & (np.abs(points) <= self.fence).all(axis=1)
         return np.where(usable, log_densities, -np.inf)
 
     def _batch(self, points: Array) -> Array:
-        if self._budget.out_of_time:
-            raise OutOfTimeError("Quadrature ran out of time.")
         log_densities = np.asarray(self._log_density(points), dtype=float)
         if log_densities.shape != (len(points),):
             raise InputError(f"The log density of {len(points)} points has shape {log_densities.shape}.")

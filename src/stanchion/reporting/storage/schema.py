@@ -7,6 +7,8 @@ be added where earlier releases pass over it. Any other change needs a new forma
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from stanchion.core.run import Run
 from stanchion.core.settings import KernelSettings, MetropolisSettings, StanSettings
 from stanchion.data.binding import Data, checked_values
@@ -25,6 +27,13 @@ from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.reparameterise.warp import Warp
 from stanchion.nuts.reparameterise.warping import WarpedAdaptation
 from stanchion.reporting.provenance import versions_of
+from stanchion.samplers.adaptation import MetropolisTuning
+from stanchion.samplers.driver import KernelAdaptation
+from stanchion.samplers.gibbs import GibbsTuning
+from stanchion.samplers.kernels import State
+from stanchion.samplers.mixture import StudentMixture
+from stanchion.samplers.proposal import FittedProposal
+from stanchion.samplers.transforms import MarginalTransform, Shears
 
 type Saved = dict[str, Any]
 
@@ -65,6 +74,9 @@ WARP = Schema(
     Warp, warp_centre="centre", warp_anchors="anchors", warp_shares="shares", warp_moved="moved",
     warp_shift="shift", warp_stretch="stretch",
 )  # fmt: skip
+STATE = Schema(State, "points", lp="log_densities")
+GIBBS_TUNING = Schema(GibbsTuning, "fractional continuous_scales axes discrete_scales")
+MIXTURE = Schema(StudentMixture, "weights means factors dofs")
 MODE = Schema(Mode, "inside weight relative_error")
 PEAK = Schema(Peak, "point log_density root misfit")
 SEARCH = Schema(Search, "width starts optima finite_maximum complete")
@@ -134,15 +146,42 @@ def _write_adaptation(adaptation: Any) -> Saved:
             return WARPED_ADAPTATION.write_present(adaptation) | WARP.write(adaptation.warp)
         case NutsAdaptation():
             return NUTS_ADAPTATION.write_present(adaptation)
-    return dict(adaptation or {})
+        case KernelAdaptation(tuning, state, segment):
+            return _write_tuning(tuning) | STATE.write(state) | {"segment": np.array([segment])}
+    return {}
 
 
 def _read_adaptation(saved: Saved, sampler: str) -> Any:
     if sampler in ("metropolis", "gibbs"):
-        return saved
+        tuning = GIBBS_TUNING.read(saved) if sampler == "gibbs" else _read_metropolis_tuning(saved)
+        return KernelAdaptation(tuning, STATE.read(saved), int(saved["segment"][0]))
     return (
         WARPED_ADAPTATION.read(saved, warp=WARP.read(saved)) if "warp_centre" in saved else NUTS_ADAPTATION.read(saved)
     )
+
+
+def _write_tuning(tuning: GibbsTuning | MetropolisTuning) -> Saved:
+    if isinstance(tuning, GibbsTuning):
+        return {key: array for key, array in GIBBS_TUNING.write(tuning).items() if array.size}
+    shears, mixture, marginals = tuning.fitted
+    saved = MIXTURE.write(mixture) | {"scale": tuning.scale, "mix": np.array(tuning.mix)}
+    if shears.rows:
+        saved["bends"] = np.array(shears.rows)
+    if shears.axes is not None:
+        saved["axes"] = shears.axes
+    if marginals:
+        saved["margins"] = marginals.table
+    if tuning.rungs:
+        saved["powers"], saved["rung_scales"] = tuning.rungs
+    return saved
+
+
+def _read_metropolis_tuning(saved: Saved) -> MetropolisTuning:
+    rows = tuple(map(tuple, saved["bends"].tolist())) if "bends" in saved else ()
+    marginals = MarginalTransform(saved["margins"]) if "margins" in saved else None
+    fitted = FittedProposal(Shears(rows, saved.get("axes")), MIXTURE.read(saved), marginals)
+    rungs = (saved["powers"], saved["rung_scales"]) if "powers" in saved else None
+    return MetropolisTuning(fitted, saved["scale"], tuple(saved["mix"].tolist()), rungs)
 
 
 def _write_problem(problem: Problem) -> Saved:

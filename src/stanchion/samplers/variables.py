@@ -3,14 +3,13 @@
 A value above a is a + exp(u), one below b is b - exp(u), and one between is a + (b - a) / (1 + exp(-u)).
 """
 
-import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from stanchion.core.arrays import Array, element_names
-from stanchion.core.errors import InputError, listing, unknown_name
+from stanchion.core.errors import InputError, listing, require_known
 
 # A number, an array, a mapping of names to those, or a list of such mappings with one for each chain.
 type Init = Any
@@ -21,7 +20,7 @@ type Values = dict[str, Any]
 UNNAMED = "x"
 
 
-def numbers(value: object, what: str) -> Array:
+def real_array(value: object, what: str) -> Array:
     """Return `value` as an array of real numbers, or refuse it."""
     try:
         array = np.asarray(value)
@@ -34,14 +33,14 @@ def numbers(value: object, what: str) -> Array:
     return array
 
 
-class Layout:
+class Variables:
     """The shapes, bounds and starting points that `init`, `bounds` and `discrete` describe."""
 
     def __init__(self, init: Init, bounds: Bounds = None, discrete: Collection[str] = ()) -> None:
         several = isinstance(init, list | tuple) and len(init) > 0 and isinstance(init[0], Mapping)
         self.named = several or isinstance(init, Mapping)
         sets = list(init) if several else [init if self.named else {UNNAMED: init}]
-        first = {name: numbers(value, f"The initial value of {name}") for name, value in sets[0].items()}
+        first = {name: real_array(value, f"The initial value of {name}") for name, value in sets[0].items()}
         if not first or not all(isinstance(name, str) and value.size for name, value in first.items()):
             raise InputError("init must give at least one value for each variable, under a name that is text.")
         if not self.named and first[UNNAMED].ndim > 1:
@@ -53,7 +52,8 @@ class Layout:
         ends = np.cumsum([value.size for value in first.values()]).tolist()
         self.columns = {name: slice(end - first[name].size, end) for name, end in zip(first, ends, strict=True)}
         self.dim = ends[-1]
-        self.discrete = frozenset(self.known([discrete] if isinstance(discrete, str) else discrete))
+        self.discrete = frozenset([discrete] if isinstance(discrete, str) else discrete)
+        require_known("variable", self.discrete, self.shapes)
         # Variables that are handed out as integers.
         self.whole = set(self.discrete)
         self.integer_init = {name for name, value in first.items() if value.dtype.kind != "f"}
@@ -62,17 +62,16 @@ class Layout:
         self.starts = np.array([self.pack(values, None, "init") for values in sets])
         self._check_starts()
 
-    def known(self, names: Collection[str]) -> Collection[str]:
-        for name in names:
-            if name not in self.shapes:
-                raise unknown_name("variable", name, self.shapes)
-        return names
+    def columns_of(self, names: Iterable[str]) -> Array:
+        return np.array([column for name in names for column in range(self.dim)[self.columns[name]]], dtype=int)
 
     def chains(self, chains: int | None, usual: int) -> int:
         """The number of chains: as asked, or else one for each of several starts, or else `usual`."""
         if len(self.starts) > 1 and chains not in (None, len(self.starts)):
             raise InputError(f"init gives {len(self.starts)} starts, but there are {chains} chains.")
-        return chains if chains is not None else len(self.starts) if len(self.starts) > 1 else usual
+        if chains is not None:
+            return chains
+        return len(self.starts) if len(self.starts) > 1 else usual
 
     def unpack(self, points: Array) -> Values:
         """Copy one (dim,) point, or (n, dim) points, into named values."""
@@ -99,7 +98,7 @@ class Layout:
     def flat(self, name: str, value: object, count: int | None, source: str) -> Array:
         """Check the shape of one variable's value, and flatten it."""
         batch = () if count is None else (count,)
-        array = numbers(value, f"The value of {name} from {source}")
+        array = real_array(value, f"The value of {name} from {source}")
         if array.shape != batch + self.shapes[name]:
             each = "" if count is None else ", with a row for each chain"
             raise InputError(f"{source} gave {name} the shape {array.shape}, not {batch + self.shapes[name]}{each}.")
@@ -127,14 +126,15 @@ class Layout:
             if self.named:
                 raise InputError("With named variables, bounds must be a dict such as {'sd': (0, None)}.")
             bounds = {UNNAMED: bounds}
-        for name in self.known(bounds):
+        require_known("variable", bounds, self.shapes)
+        for name in bounds:
             columns, shape = self.columns[name], self.shapes[name]
             try:
                 pairs: Array = np.array(bounds[name], dtype=object)
                 if pairs.shape[-1:] != (2,):
                     raise ValueError
                 pairs = np.broadcast_to(pairs, (*shape, 2)).reshape(-1, 2)
-                pairs = np.where(np.equal(pairs, np.array(None)), [-math.inf, math.inf], pairs).astype(float)
+                pairs = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs).astype(float)
             except (TypeError, ValueError):
                 raise InputError(
                     f"The bounds of {name} must be one (lower, upper) pair, or a pair for each element."
@@ -148,7 +148,7 @@ class Layout:
             outside = np.argwhere(~self.inside(self.starts))
         if outside.size:
             row, column = outside[0]
-            counted = any(self.columns[n].start <= column < self.columns[n].stop for n in self.discrete)
+            counted = column in self.columns_of(self.discrete)
             rule = "a whole number from {:g} to {:g}" if counted else "strictly between {:g} and {:g}"
             raise InputError(
                 f"The start {self.elements()[column]} = {self.starts[row, column]:g} is outside the "
@@ -156,7 +156,7 @@ class Layout:
             )
 
 
-class Transform:
+class BoundsTransform:
     """The map from all of R^n onto a box."""
 
     def __init__(self, lower: Array, upper: Array) -> None:

@@ -10,7 +10,6 @@ from support import COIN, COUNTY_MODEL, county_table
 
 import stanchion as st
 from stanchion.checking.densities import compare_densities
-from stanchion.checking.methods import Evidence
 from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
 
@@ -201,9 +200,9 @@ def test_the_default_check_does_not_compile(counties, tmp_path, monkeypatch):
 def test_densities_that_differ_in_support_conflict():
     whole = embedded(NORMALS).density({"N": 2})
     cut = embedded(NORMALS.replace("model {", 'model { if (x[2] > 1) reject("no");')).density({"N": 2})
-    evidence = Evidence()
-    compare_densities(evidence, {"a": whole, "b": cut}, np.random.default_rng(1).normal(size=(30, 2)), Labels())
-    assert evidence.suspects == ["x[2]"] and "one is zero" in evidence.conflicts[0]
+    points = np.random.default_rng(1).normal(size=(30, 2))
+    agree, sentence, suspects = compare_densities({"a": whole, "b": cut}, points, Labels())
+    assert not agree and suspects == ["x[2]"] and "one is zero" in sentence
 
 
 def test_the_report_holds_the_verdict(coin, tmp_path):
@@ -223,7 +222,8 @@ def test_the_report_holds_the_verdict(coin, tmp_path):
         ({"log_density": 3}, "must be a function"),
         ({"bounds": (0, 1), "log_density": sum}, "has its own"),
         ({"budget": -1}, "positive"),
-        ({"timeout": "1"}, "positive"),
+        ({"timeout": "1"}, "timeout must be numeric"),
+        ({"timeout": 0}, "positive"),
     ],
 )
 def test_mistakes_are_named(coin, options, message):

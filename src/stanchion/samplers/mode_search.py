@@ -6,17 +6,15 @@ climbed in turn, until that finds nothing new. The result only shapes proposals 
 each mode is left to the Metropolis rule.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.random import Generator
 
 from stanchion.core.arrays import Array
+from stanchion.core.density import BudgetedDensity
 from stanchion.core.errors import ComputationError
-from stanchion.samplers.climbing import Peak, climb, measure
-from stanchion.samplers.kernels import State, Watched
-from stanchion.samplers.meter import Meter
-from stanchion.samplers.mixture import Mixture
+from stanchion.samplers.kernels import Adapting, State
+from stanchion.samplers.laplace import LaplacePeak, climb, measure
+from stanchion.samplers.mixture import StudentMixture
 from stanchion.samplers.tempering import FIRST_RUNGS, Ladder, first_rungs
 
 CLIMBERS = 10
@@ -29,12 +27,12 @@ NEGLIGIBLE = 15.0
 VALLEY_DEPTH = 0.05
 
 
-def as_mixture(peaks: list[Peak]) -> Mixture:
+def as_mixture(peaks: list[LaplacePeak]) -> StudentMixture:
     masses = np.array([peak.log_mass for peak in peaks])
     masses = np.exp(masses - masses.max())
     weights = 0.7 * masses / masses.sum() + 0.3 / len(peaks)
     means, frames = np.array([peak.point for peak in peaks]), np.array([peak.frame for peak in peaks])
-    return Mixture(weights, means, frames, dofs=np.full(len(peaks), 20.0 + 10 * means.shape[1]))
+    return StudentMixture(weights, means, frames, dofs=np.full(len(peaks), 20.0 + 10 * means.shape[1]))
 
 
 def scatter(rng: Generator, count: int, dim: int, reach: float) -> Array:
@@ -49,27 +47,30 @@ def scatter(rng: Generator, count: int, dim: int, reach: float) -> Array:
     return np.where((kind == 0)[:, None], own, np.where((kind == 1)[:, None], alike, points))
 
 
-class Search:
-    """One search, which stops near `evaluations` on the meter, plus `exploration` for a longer tempered run."""
+class ModeSearch:
+    """One search, which stops near `evaluations`, plus `exploration` for a longer tempered run."""
 
-    def __init__(self, meter: Meter, rng: Generator, reach: float, evaluations: float, exploration: int = 0) -> None:
-        self.meter, self.rng, self.reach, self.dim = meter, rng, reach, meter.dim
-        self._limit = meter.evaluations + evaluations
+    def __init__(
+        self, density: BudgetedDensity, rng: Generator, reach: float, evaluations: float, exploration: int
+    ) -> None:
+        self.log_density, self.dim, self.budget = density.log_density, density.dim, density.budget
+        self.rng, self.reach = rng, reach
+        self._limit = self.budget.spent + evaluations
         self._exploration = exploration
         self._batch = int(max(8, min(300 + 40 * self.dim, 1000, evaluations / 12)))
-        self._found: list[Peak] = []
+        self._found: list[LaplacePeak] = []
 
     @property
     def _left(self) -> float:
-        return self._limit - self.meter.evaluations
+        return self._limit - self.budget.spent
 
     @property
-    def peaks(self) -> list[Peak]:
+    def peaks(self) -> list[LaplacePeak]:
         """The peaks that may hold mass, heaviest first."""
         ranked = sorted(self._found, key=lambda peak: -peak.log_mass)[:MOST_PEAKS]
         return [peak for peak in ranked if peak.log_mass >= ranked[0].log_mass - NEGLIGIBLE]
 
-    def run(self, given: Array) -> list[Peak]:
+    def run(self, given: Array) -> list[LaplacePeak]:
         """Search from the (n, dim) points `given`, if any, and from points of its own."""
         pool = self._scattered(given)
         self._climb(_joined(self._inside(given), self._spread(pool)), self._left / 2)
@@ -80,18 +81,18 @@ class Search:
             if self._left < 5 * self._batch:
                 break
             pool = self._beyond_valleys(_joined(pool, self._images()))
-            if not len(pool.lp):
+            if not len(pool.points):
                 break
             chosen = self._apart(pool)
-            new = self._climb(_rows(pool, chosen), self._left / 2)
-            pool = _rows(pool, np.delete(np.arange(len(pool.lp)), chosen)[: self._batch])
+            new = self._climb(pool.rows(chosen), self._left / 2)
+            pool = pool.rows(np.delete(np.arange(len(pool.points)), chosen)[: self._batch])
             if not new or len(self._found) >= MOST_PEAKS:
                 break
         return self.peaks
 
     def _inside(self, points: Array) -> State:
-        lp = self.meter.log_density(points) if len(points) else np.empty(0)
-        return _rows(State(points, lp), np.isfinite(lp))
+        log_densities = self.log_density(points) if len(points) else np.empty(0)
+        return State(points, log_densities).rows(np.isfinite(log_densities))
 
     def _scattered(self, given: Array) -> State:
         while True:
@@ -99,11 +100,11 @@ class Search:
             if len(given):
                 points[::3] += given[self.rng.integers(len(given), size=len(points[::3]))]
             pool = self._inside(points)
-            if len(pool.lp) or len(given):
+            if len(pool.points) or len(given):
                 return pool
             if self._left < self._batch:
                 raise ComputationError(
-                    f"The density is zero or undefined at all {self.meter.evaluations:,} points tried. "
+                    f"The density is zero or undefined at all {self.budget.spent:,} points tried. "
                     "Declare the bounds of each parameter, or give initial values."
                 )
 
@@ -113,7 +114,7 @@ class Search:
     def _spread(self, pool: State) -> State:
         """The highest point in each band of distance from the origin."""
         bands = np.array_split(np.argsort(np.abs(pool.points).max(axis=1)), self._climbers())
-        return _rows(pool, np.array([band[pool.lp[band].argmax()] for band in bands if band.size], dtype=int))
+        return pool.rows(np.array([band[pool.log_densities[band].argmax()] for band in bands if band.size], dtype=int))
 
     def _apart(self, pool: State) -> Array:
         """The highest points, passing over any that has a higher one close by."""
@@ -123,56 +124,57 @@ class Search:
         free = np.ones(len(radii), dtype=bool)
         chosen: list[int] = []
         while free.any() and len(chosen) < self._climbers():
-            chosen.append(best := int(np.flatnonzero(free)[pool.lp[free].argmax()]))
+            chosen.append(best := int(np.flatnonzero(free)[pool.log_densities[free].argmax()]))
             free &= np.linalg.norm(whitened - whitened[best], axis=1) > radii[best] / 3
         return np.array(chosen)
 
     def _climb(self, starts: State, evaluations: float) -> bool:
         """Climb, record the peaks, and say whether any new one may hold mass."""
         before = len(self._found)
-        results = climb(self.meter.log_density, starts, evaluations, self._near_known() if before else None)
-        for result in sorted(results, key=lambda result: -result.top.lp):
+        results = climb(self.log_density, starts, evaluations, self._near_known if before else None)
+        for result in sorted(results, key=lambda result: -result.top.log_density):
             if self._found and (self._left < 10 * self.dim or not self._is_new(result.top, result.arrived)):
                 continue
             top = self._polished(result.top)
-            if self._found and top.lp > result.top.lp and not self._is_new(top, arrived=True):
+            if self._found and top.log_density > result.top.log_density and not self._is_new(top, arrived=True):
                 continue
             places = [top]
-            if result.roomiest.lp < top.lp - self.dim:
+            if result.roomiest.log_density < top.log_density - self.dim:
                 places.append(self._measured(result.roomiest))
             # Far down, a flat place is rounding error: mu + exp(-40) * z is mu, whatever z is.
-            least = max(peak.lp for peak in [top, *self._found]) - NEGLIGIBLE
-            credible = [place for place in places if place.rounded or place.lp >= least]
+            least = max(peak.log_density for peak in [top, *self._found]) - NEGLIGIBLE
+            credible = [place for place in places if place.rounded or place.log_density >= least]
             peak = max(credible, key=lambda place: place.log_mass, default=None)
             if peak is not None and (peak is top or not self._found or self._is_new(peak, arrived=True)):
                 self._found.append(peak)
+                self._known: StudentMixture = as_mixture(self._found)
         return any(peak.log_mass >= self.peaks[-1].log_mass for peak in self._found[before:])
 
-    def _near_known(self) -> Callable[[Array, Array], Array]:
-        mixture, heights = as_mixture(self._found), np.array([[peak.lp] for peak in self._found])
-        return lambda points, lp: np.any((mixture.squares(points) < 1) & (lp < heights + 0.1), axis=0)
+    def _near_known(self, state: State) -> Array:
+        """Which points are within one width of a peak found before, and no higher than it."""
+        near = self._known.squares(state.points) < 1
+        return np.any(near & (state.log_densities < _at(self._found).log_densities[:, None] + 0.1), axis=0)
 
-    def _is_new(self, top: Peak, arrived: bool) -> bool:
+    def _is_new(self, top: LaplacePeak, arrived: bool) -> bool:
         best = self.peaks[0]
-        if top.lp < best.lp and (not arrived or top.log_mass < best.log_mass - 10 * NEGLIGIBLE):
+        if top.log_density < best.log_density and (not arrived or top.log_mass < best.log_mass - 10 * NEGLIGIBLE):
             return False
-        if self._near_known()(top.point[None], np.array([top.lp]))[0]:
+        if self._near_known(_at([top]))[0]:
             return False
-        nearest = self._found[int(as_mixture(self._found).squares(top.point[None]).argmin())]
+        nearest = self._found[int(self._known.squares(top.point[None]).argmin())]
         between = top.point + np.array([0.03, 0.2, 0.5, 0.8, 0.97])[:, None] * (nearest.point - top.point)
-        valley = self.meter.log_density(between).min() < min(top.lp, nearest.lp) - VALLEY_DEPTH
-        return bool(valley) or (top.lp > nearest.lp + 1 and top.log_mass > nearest.log_mass - 3)
+        valley = self.log_density(between).min() < min(top.log_density, nearest.log_density) - VALLEY_DEPTH
+        return bool(valley) or (top.log_density > nearest.log_density + 1 and top.log_mass > nearest.log_mass - 3)
 
-    def _measured(self, peak: Peak) -> Peak:
-        return measure(self.meter.log_density, peak, correlations=self._left > 2 * self.dim**2)
+    def _measured(self, peak: LaplacePeak) -> LaplacePeak:
+        return measure(self.log_density, peak, correlations=self._left > 2 * self.dim**2)
 
-    def _polished(self, top: Peak) -> Peak:
+    def _polished(self, top: LaplacePeak) -> LaplacePeak:
         """Climb on with a freshly measured frame, since a worn one stalls on a curved ridge."""
         top = self._measured(top)
         for _ in range(POLISHES):
-            start = State(top.point[None], np.array([top.lp]))
-            (result,) = climb(self.meter.log_density, start, self._left / 4, frames=top.frame[None])
-            if result.top.lp < top.lp + 0.01:
+            (result,) = climb(self.log_density, _at([top]), self._left / 4, frames=top.frame[None])
+            if result.top.log_density < top.log_density + 0.01:
                 break
             top = self._measured(result.top)
         return top
@@ -182,9 +184,8 @@ class Search:
         peaks = self.peaks
         ladders = max(1, (2 * self._batch + self._exploration // 2) // (FIRST_RUNGS * TEMPERED_STEPS))
         powers, scales = first_rungs(self.dim)
-        ladder = Watched(Ladder(self.meter.log_density, as_mixture(peaks), powers, scales), scales, self.dim)
-        homes = [peaks[row % len(peaks)] for row in range(ladders * FIRST_RUNGS)]
-        state = State(np.array([peak.point for peak in homes]), np.array([peak.lp for peak in homes]))
+        ladder = Adapting(Ladder(self.log_density, as_mixture(peaks), powers, scales), scales, self.dim)
+        state = _at([peaks[row % len(peaks)] for row in range(ladders * FIRST_RUNGS)])
         visited = []
         for _ in range(min(TEMPERED_STEPS, self._batch // 4)):
             state, _ = ladder.step(self.rng, state)
@@ -194,7 +195,7 @@ class Search:
     def _images(self) -> State:
         """Peaks with signs changed, coordinates exchanged or one coordinate moved, as symmetries do."""
         count, rng = self._batch // 4, self.rng
-        homes = np.array([peak.point for peak in self.peaks])
+        homes = _at(self.peaks).points
         points = homes[rng.integers(len(homes), size=count)]
         rows, (first, second) = np.arange(count), rng.integers(self.dim, size=(2, count))
         flipped, exchanged, moved = rows[::3], rows[1::3], rows[2::3]
@@ -206,17 +207,16 @@ class Search:
 
     def _beyond_valleys(self, pool: State) -> State:
         """The points from which the straight way to the nearest peak is not all uphill, highest first."""
-        if not len(pool.lp):
+        if not len(pool.points):
             return pool
-        mixture = as_mixture(self._found)
-        ways = mixture.means[mixture.squares(pool.points).argmin(axis=0)] - pool.points
-        near, half = (self.meter.log_density(pool.points + share * ways) for share in (0.1, 0.5))
-        parted = np.flatnonzero((near < pool.lp - VALLEY_DEPTH) | (half < near - VALLEY_DEPTH))
-        return _rows(pool, parted[np.argsort(-pool.lp[parted])])
+        ways = self._known.means[self._known.squares(pool.points).argmin(axis=0)] - pool.points
+        near, half = (self.log_density(pool.points + share * ways) for share in (0.1, 0.5))
+        parted = np.flatnonzero((near < pool.log_densities - VALLEY_DEPTH) | (half < near - VALLEY_DEPTH))
+        return pool.rows(parted[np.argsort(-pool.log_densities[parted])])
 
 
-def _rows(state: State, rows: Array) -> State:
-    return State(state.points[rows], state.lp[rows])
+def _at(peaks: list[LaplacePeak]) -> State:
+    return State(np.array([peak.point for peak in peaks]), np.array([peak.log_density for peak in peaks]))
 
 
 def _joined(*states: State) -> State:

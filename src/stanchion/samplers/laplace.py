@@ -1,4 +1,4 @@
-"""Climbing to the peaks of a density, and measuring them, from its values alone.
+"""Climbing to the peaks of a density, and Laplace's approximation there, with no gradient.
 
 Each climber keeps a frame F, with F F' its estimate of the inverse Hessian (BFGS in product form). Slopes
 are finite differences along the columns of F, so they stay accurate however badly the density is scaled.
@@ -20,9 +20,9 @@ WIDTH_ROUNDS = 30
 SHORT = 0.05
 
 
-class Peak(NamedTuple):
+class LaplacePeak(NamedTuple):
     point: Array
-    lp: float
+    log_density: float
     frame: Array
     # False if the density is exactly flat along some axis, as on a plateau made by rounding errors.
     rounded: bool = True
@@ -30,7 +30,7 @@ class Peak(NamedTuple):
     @property
     def log_mass(self) -> float:
         """Laplace's approximation, up to a constant."""
-        return self.lp + float(np.linalg.slogdet(self.frame)[1])
+        return self.log_density + float(np.linalg.slogdet(self.frame)[1])
 
 
 class Climb(NamedTuple):
@@ -39,8 +39,8 @@ class Climb(NamedTuple):
     The two differ in a funnel, whose highest point lies far down an empty neck.
     """
 
-    top: Peak
-    roomiest: Peak
+    top: LaplacePeak
+    roomiest: LaplacePeak
     arrived: bool
 
 
@@ -48,34 +48,34 @@ def climb(
     log_density: LogDensity,
     starts: State,
     evaluations: float,
-    known: Callable[[Array, Array], Array] | None = None,
+    known: Callable[[State], Array] | None = None,
     frames: Array | None = None,
 ) -> list[Climb]:
     """Climb from every start in lock step, within about this many evaluations.
 
-    A climber stops early if `known(points, lp)` says that it has reached a peak found before.
+    A climber stops early if `known` says that it has reached a peak found before.
     """
-    points, lp = starts.points.copy(), starts.lp.copy()
+    points, log_densities = starts.points.copy(), starts.log_densities.copy()
     count, dim = points.shape
     frames = np.eye(dim) * np.maximum(1, np.abs(points) / 10)[:, None] if frames is None else frames.copy()
-    slopes = _slopes(log_density, points, lp, frames)
+    slopes = _slopes(log_density, points, log_densities, frames)
     strides = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1))
     volumes = np.linalg.slogdet(frames)[1]
-    roomiest = State(points.copy(), lp.copy())
-    most_mass = lp + volumes
+    roomiest = State(points.copy(), log_densities.copy())
+    most_mass = log_densities + volumes
     stalls = np.zeros(count)
     for _ in range(100 + 10 * dim):
         if known is not None:
-            stalls[known(points, lp)] = MOST_STALLS
+            stalls[known(State(points, log_densities))] = MOST_STALLS
         active = np.flatnonzero(stalls < MOST_STALLS)
         evaluations -= active.size * (dim + len(STRIDES))
         if not active.size or evaluations < 0:
             break
         moves = (strides[active, None] * STRIDES)[:, :, None] * slopes[active, None]
         trials = points[active, None] + moves @ frames[active].mT
-        heights = log_density(trials.reshape(-1, dim)).reshape(active.size, -1)
-        best = heights.argmax(axis=1)
-        rise = heights.max(axis=1) - lp[active]
+        trial_log_densities = log_density(trials.reshape(-1, dim)).reshape(active.size, -1)
+        best = trial_log_densities.argmax(axis=1)
+        rise = trial_log_densities.max(axis=1) - log_densities[active]
         rose = rise > 0
         flat = np.vecdot(slopes[active], slopes[active]) < 10 * LEAST_RISE
         stalls[active] = np.where(rise > LEAST_RISE, 0, stalls[active] + 1 + flat)
@@ -83,8 +83,8 @@ def climb(
         if not rose.any():
             continue
         rows, chosen = active[rose], (np.flatnonzero(rose), best[rose])
-        points[rows], lp[rows] = trials[chosen], heights[chosen]
-        latest = _slopes(log_density, points[rows], lp[rows], frames[rows])
+        points[rows], log_densities[rows] = trials[chosen], trial_log_densities[chosen]
+        latest = _slopes(log_density, points[rows], log_densities[rows], frames[rows])
         change, growth = _bfgs(moves[chosen], slopes[rows] - latest)
         frames[rows] += (frames[rows] @ moves[chosen][:, :, None]) * change[:, None]
         slopes[rows] = latest + change * np.vecdot(moves[chosen], latest)[:, None]
@@ -93,22 +93,22 @@ def climb(
         free = np.where(change.any(axis=1), 1, np.inf)
         strides[rows] = np.minimum(free, reach / (np.linalg.norm(slopes[rows], axis=1) + 1e-300))
         volumes[rows] += np.log(growth)
-        better = lp + volumes > most_mass
-        roomiest.points[better], roomiest.lp[better] = points[better], lp[better]
-        most_mass = np.maximum(most_mass, lp + volumes)
+        better = log_densities + volumes > most_mass
+        roomiest.points[better], roomiest.log_densities[better] = points[better], log_densities[better]
+        most_mass = np.maximum(most_mass, log_densities + volumes)
     return [
         Climb(
-            Peak(points[k], float(lp[k]), frames[k]),
-            Peak(roomiest.points[k], float(roomiest.lp[k]), np.eye(dim)),
+            LaplacePeak(points[k], float(log_densities[k]), frames[k]),
+            LaplacePeak(roomiest.points[k], float(roomiest.log_densities[k]), np.eye(dim)),
             bool(stalls[k] >= MOST_STALLS),
         )
         for k in range(count)
     ]
 
 
-def _slopes(log_density: LogDensity, points: Array, lp: Array, frames: Array) -> Array:
+def _slopes(log_density: LogDensity, points: Array, log_densities: Array, frames: Array) -> Array:
     nudged = points[:, None] + NUDGE * frames.mT
-    slopes = (log_density(nudged.reshape(-1, points.shape[1])).reshape(points.shape) - lp[:, None]) / NUDGE
+    slopes = (log_density(nudged.reshape(-1, points.shape[1])).reshape(points.shape) - log_densities[:, None]) / NUDGE
     return np.where(np.isfinite(slopes), np.clip(slopes, -1e100, 1e100), 0)
 
 
@@ -121,7 +121,7 @@ def _bfgs(move: Array, fall: Array) -> tuple[Array, Array]:
     return np.where(usable[:, None], change, 0), np.where(usable, np.sqrt(length / curvature), 1)
 
 
-def measure(log_density: LogDensity, peak: Peak, correlations: bool) -> Peak:
+def measure(log_density: LogDensity, peak: LaplacePeak, correlations: bool) -> LaplacePeak:
     """Fit the frame to how the density falls about one standard deviation away.
 
     Steps that long see through kinks, flat tops and hard edges, where the Hessian says nothing.
@@ -133,17 +133,17 @@ def measure(log_density: LogDensity, peak: Peak, correlations: bool) -> Peak:
     # Short central differences, since a curved ridge would swamp the cross terms of long ones.
     offsets = SHORT * np.vstack([frame.T, frame.T[first] + frame.T[second]])
     pair = log_density(peak.point + np.vstack([offsets, -offsets])).reshape(2, -1)
-    falls = (2 * peak.lp - pair.sum(axis=0)) / SHORT**2
+    falls = (2 * peak.log_density - pair.sum(axis=0)) / SHORT**2
     hessian = np.diag(falls[:dim])
     hessian[first, second] = hessian[second, first] = (falls[dim:] - falls[first] - falls[second]) / 2
     if first.size and np.isfinite(hessian).all():
         values, vectors = np.linalg.eigh(hessian)
         if values[0] > 1e-6:
             frame = _widths(log_density, peak, frame @ (vectors / np.sqrt(values)))
-    return Peak(peak.point, peak.lp, frame, rounded=bool(np.all(np.abs(falls[:dim]) > 1e-4)))
+    return LaplacePeak(peak.point, peak.log_density, frame, rounded=bool(np.all(np.abs(falls[:dim]) > 1e-4)))
 
 
-def _widths(log_density: LogDensity, peak: Peak, frame: Array) -> Array:
+def _widths(log_density: LogDensity, peak: LaplacePeak, frame: Array) -> Array:
     """Stretch each column until the log density, averaged over its two ends, falls by about a half."""
     dim = len(frame)
     widths, short, long = np.ones(dim), np.zeros(dim), np.full(dim, np.inf)
@@ -152,7 +152,7 @@ def _widths(log_density: LogDensity, peak: Peak, frame: Array) -> Array:
         offsets = (frame * widths).T[pending]
         ends = log_density(peak.point + np.vstack([offsets, -offsets])).reshape(2, -1)
         # Beside a hard edge only one end tells anything.
-        fall = peak.lp - np.where(np.isinf(ends).any(axis=0), ends.max(axis=0), ends.mean(axis=0))
+        fall = peak.log_density - np.where(np.isinf(ends).any(axis=0), ends.max(axis=0), ends.mean(axis=0))
         tried = widths[pending]
         short[pending] = np.where(fall < 0.5, tried, short[pending])
         long[pending] = np.where(fall < 0.5, long[pending], tried)

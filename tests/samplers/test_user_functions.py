@@ -5,9 +5,13 @@ import pytest
 from samplers.sampler_harness import LIMIT, converged, error, standard_normal
 from scipy import stats
 
+import stanchion as st
 from stanchion.core.errors import InputError
-from stanchion.samplers import PythonDensity, PythonMetropolis, extend_density
-from stanchion.samplers.layout import Transform
+from stanchion.samplers.metropolis import Metropolis
+from stanchion.samplers.user_functions import PythonDensity, Target
+from stanchion.samplers.variables import BoundsTransform
+
+pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
 BOUNDS = {"share": (0, 1), "rate": (2, None), "debt": (None, 0)}
 INIT = {"share": 0.5, "rate": 3, "debt": -1}
@@ -18,7 +22,7 @@ def bounded(v):
 
 
 def bounded_errors(vectorized):
-    draws = PythonMetropolis(bounded, INIT, bounds=BOUNDS, vectorized=vectorized).sample(seed=1).draws
+    draws = st.metropolis(bounded, INIT, bounds=BOUNDS, vectorized=vectorized, seed=1)
     pairs = (
         (draws["share"], stats.beta(3, 2)),
         (draws["rate"], stats.gamma(2, 2)),
@@ -33,17 +37,17 @@ def test_bounds_carry_their_jacobian(vectorized):
 
 
 def test_no_jacobian_fails(monkeypatch):
-    constrain = Transform.constrain
-    monkeypatch.setattr(Transform, "constrain", lambda self, u: (constrain(self, u)[0], np.zeros(len(u))))
-    run = PythonMetropolis(lambda x: 2 * np.log(x) - x, 1.0, bounds=(0, None), vectorized=True).sample(seed=1)
-    assert error(run.draws["x"], stats.gamma(3)) > 2 * LIMIT
+    constrain = BoundsTransform.constrain
+    monkeypatch.setattr(BoundsTransform, "constrain", lambda self, u: (constrain(self, u)[0], np.zeros(len(u))))
+    fit = st.metropolis(lambda x: 2 * np.log(x) - x, 1.0, bounds=(0, None), vectorized=True, seed=1)
+    assert error(fit["x"], stats.gamma(3)) > 2 * LIMIT
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_transform_inverts_and_its_jacobian_matches_differences(seed):
     rng = np.random.default_rng(seed)
     lower, upper = rng.choice([-np.inf, -3.0, 0.5], 6), rng.choice([np.inf, 1.0, 40.0], 6)
-    transform, free = Transform(lower, upper), rng.normal(0, 2, (20, 6))
+    transform, free = BoundsTransform(lower, upper), rng.normal(0, 2, (20, 6))
     points, log_jacobian = transform.constrain(free)
     np.testing.assert_allclose(transform.unconstrain(points), free, atol=1e-9)
     slopes = (transform.constrain(free + 1e-5)[0] - transform.constrain(free - 1e-5)[0]) / 2e-5
@@ -52,8 +56,8 @@ def test_transform_inverts_and_its_jacobian_matches_differences(seed):
 
 def test_shapes_follow_init():
     def sampled(function, init, **options):
-        run = PythonMetropolis(function, init, **options).sample(seed=1, chains=2, warmup=5, draws=3)
-        return {name: values.shape for name, values in run.draws.items()}
+        fit = st.metropolis(function, init, seed=1, chains=2, warmup=5, draws=3, **options)
+        return {name: fit[name].shape for name in fit.variables}
 
     assert sampled(standard_normal, [0]) == {"x": (2, 3, 1)}
     assert sampled(lambda x: -(x**2), 0) == {"x": (2, 3)}
@@ -63,11 +67,11 @@ def test_shapes_follow_init():
 
 
 def test_without_a_search_each_chain_starts_where_it_is_told():
-    sampler = PythonMetropolis(lambda v: -(v["a"] ** 2), [{"a": -500}, {"a": 900}])
-    run = sampler.sample(seed=1, search=False, warmup=1, draws=1, save_warmup=True)
-    np.testing.assert_allclose(run.warmup_draws["a"][:, 0], [-500, 900], atol=10)
+    function, starts = lambda v: -(v["a"] ** 2), [{"a": -500}, {"a": 900}]
+    fit = st.metropolis(function, starts, seed=1, search=False, warmup=1, draws=1, save_warmup=True)
+    np.testing.assert_allclose(fit.to_arviz()["warmup_posterior"]["a"][:, 0], [-500, 900], atol=10)
     with pytest.raises(InputError, match="2 starts, but there are 3 chains"):
-        sampler.sample(chains=3)
+        st.metropolis(function, starts, chains=3)
 
 
 def test_a_density_may_change_its_argument():
@@ -75,7 +79,7 @@ def test_a_density_may_change_its_argument():
         x -= 3
         return standard_normal(x)
 
-    x = PythonMetropolis(shifted, [0], vectorized=True).sample(seed=1).draws["x"]
+    x = st.metropolis(shifted, [0], vectorized=True, seed=1)["x"]
     assert error(x[..., 0], stats.norm(3)) < LIMIT
 
 
@@ -87,52 +91,53 @@ def test_a_density_may_change_its_argument():
     ],
 )
 def test_overflow_in_an_empty_tail_is_harmless(function, exact):
-    assert error(PythonMetropolis(function, 0.0).sample(seed=1).draws["x"], exact) < LIMIT
+    assert error(st.metropolis(function, 0.0, seed=1)["x"], exact) < LIMIT
 
 
 def gamma_by_scaling(proposal_density, vectorized=True):
-    return PythonMetropolis(
+    return st.metropolis(
         lambda x: 2 * np.log(x) - x,
         1.0,
         bounds=(0, None),
         vectorized=vectorized,
         proposal=lambda rng, x: rng.lognormal(np.log(x)),
         proposal_density=proposal_density,
+        seed=1,
     )
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_own_asymmetric_proposal(vectorized):
-    sampler = gamma_by_scaling(lambda y, x: -np.log(y) - np.log(y / x) ** 2 / 2, vectorized)
-    run = sampler.sample(seed=1)
-    assert converged(run.draws["x"]) and error(run.draws["x"], stats.gamma(3)) < LIMIT
-    assert error(sampler.extend(run, 500).draws["x"], stats.gamma(3)) < LIMIT
+    fit = gamma_by_scaling(lambda y, x: -np.log(y) - np.log(y / x) ** 2 / 2, vectorized)
+    assert converged(fit["x"]) and error(fit["x"], stats.gamma(3)) < LIMIT
+    assert error(fit.extend(500)["x"][:, -500:], stats.gamma(3)) < LIMIT
     with pytest.raises(InputError, match="proposal of your own"):
-        extend_density(run, sampler.density, 10)
+        Metropolis(fit._sampler.density).extend(fit._posterior, 10)
 
 
 def test_no_hastings_term_fails():
-    assert error(gamma_by_scaling("symmetric").sample(seed=1).draws["x"], stats.gamma(3)) > 2 * LIMIT
+    assert error(gamma_by_scaling("symmetric")["x"], stats.gamma(3)) > 2 * LIMIT
 
 
 def test_own_proposal_on_whole_numbers():
     exact = stats.binom(6, 0.3)
-    heights = exact.logpmf(range(7))
-    sampler = PythonMetropolis(
-        lambda v: heights[v["k"]],
+    log_densities = exact.logpmf(range(7))
+    fit = st.metropolis(
+        lambda v: log_densities[v["k"]],
         {"k": 6},
         vectorized=True,
         bounds={"k": (0, 6)},
         discrete=["k"],
         proposal=lambda rng, v: {"k": v["k"] + rng.choice([-1, 1], len(v["k"]))},
         proposal_density="symmetric",
+        seed=1,
     )
-    k = sampler.sample(seed=1).draws["k"]
+    k = fit["k"]
     assert k.dtype.kind == "i" and error(k, exact) < LIMIT
 
 
 def test_adapter_is_a_density():
-    density = PythonDensity(lambda v: -v["rate"], {"rate": 1}, bounds={"rate": (0, None)})
+    density = PythonDensity(Target(lambda v: -v["rate"], {"rate": 1}, bounds={"rate": (0, None)}))
     np.testing.assert_allclose(density.log_density(np.array([[0.0], [1], [1e4]])), [-1, 1 - np.e, -np.inf])
     np.testing.assert_allclose(density.constrain(np.array([[1.0]]))["rate"], [np.e])
 
@@ -179,4 +184,4 @@ SYMMETRIC = {"proposal_density": "symmetric"}
 )
 def test_refusals(function, init, options, message):
     with pytest.raises(InputError, match=message):
-        PythonMetropolis(function, init, **options).sample(seed=1)
+        st.metropolis(function, init, seed=1, **options)

@@ -1,4 +1,4 @@
-"""Learning a proposal from warm-up draws.
+"""Fitting the independence proposal to warm-up draws.
 
 Candidates are fitted by expectation-maximisation (EM) to three quarters of the draws. The one with the
 highest likelihood on the other quarter wins, and the proposal in use is always a candidate.
@@ -10,84 +10,85 @@ import numpy as np
 from numpy.random import Generator
 
 from stanchion.core.arrays import Array
-from stanchion.samplers.bends import Bends, fit_bends
 from stanchion.samplers.kernels import State
-from stanchion.samplers.margins import Margins, fit_margins
-from stanchion.samplers.mixture import Mixture, Students, log_sum_exp
+from stanchion.samplers.mixture import StudentMixture, Students, log_sum_exp
+from stanchion.samplers.transforms import MarginalTransform, Shears, fit_marginal_transform, fit_shears
 
 DOFS = np.array([1, 2, 3, 4.5, 7, 12, 25, 100, 400])
 FEW_DRAWS_DOF = 5.0
 MOST_COMPONENTS = 16
 # The share of proposals spread evenly over the components, so that a light mode is never forgotten.
 EVEN_SHARE = 0.05
-# A richer shape costs more at every step, so it must gain this much log likelihood per draw.
+# A richer proposal costs more at every step, so it must gain this much log likelihood per draw.
 LEAST_GAIN = 0.02
 # A proposal covers the peaks if target / proposal differs between them by less than this many nats.
 COVERED = 2.0
 
 
-class Shape(NamedTuple):
-    """A picture of the target: a mixture, once ridges are straightened and margins normalised.
+class FittedProposal(NamedTuple):
+    """A picture of the target: a mixture, once ridges are straightened and marginals normalised.
 
     As a proposal it works in the straightened coordinates, where the chains run.
     """
 
-    bends: Bends
-    mixture: Mixture
-    margins: Margins | None = None
+    shears: Shears
+    mixture: StudentMixture
+    marginals: MarginalTransform | None = None
 
     def normalised(self, straight: Array) -> tuple[Array, Array | float]:
-        return (straight, 0.0) if self.margins is None else self.margins.normalise(straight)
+        return (straight, 0.0) if self.marginals is None else self.marginals.normalise(straight)
 
     def draw(self, rng: Generator, count: int) -> Array:
         points = self.mixture.draw(rng, count)
-        return points if self.margins is None else self.margins.restore(points)
+        return points if self.marginals is None else self.marginals.restore(points)
 
     def log_density(self, points: Array) -> Array:
         normal, log_jacobian = self.normalised(points)
         return self.mixture.log_density(normal) + log_jacobian
 
-    def likelihoods(self, points: Array) -> Array:
+    def log_likelihoods(self, points: Array) -> Array:
         """The log density at points in the target's own coordinates."""
-        return self.log_density(self.bends.straighten(points))
+        return self.log_density(self.shears.straighten(points))
 
 
-def learn(shape: Shape, points: Array, effective: float, peaks: State, struggling: bool) -> tuple[Shape, float]:
-    """Improve `shape` from points, in chain order, that are worth `effective` independent draws.
+def improved(
+    current: FittedProposal, points: Array, effective: float, peaks: State, struggling: bool
+) -> tuple[FittedProposal, float]:
+    """Improve `current` from points, in chain order, that are worth `effective` independent draws.
 
-    Costlier shapes are tried only if the sampler is `struggling`. Also return the gain in log likelihood.
+    Costlier forms are tried only if the sampler is `struggling`. Also return the gain in log likelihood.
     """
     dim = points.shape[1]
     held_out, training = np.split(points, [len(points) // 4])
     worth = min(1.0, effective / len(points))
-    normal, _ = shape.normalised(shape.bends.straighten(training))
-    refitted = refit(shape.mixture, normal, worth)
-    candidates = [(shape, 0.0), (shape._replace(mixture=refitted), 0.0)]
-    room = min(MOST_COMPONENTS, int(effective / (10 * dim + dim**2 / 2))) - shape.mixture.size
+    normal, _ = current.normalised(current.shears.straighten(training))
+    refitted = refit(current.mixture, normal, worth)
+    candidates = [(current, 0.0), (current._replace(mixture=refitted), 0.0)]
+    room = min(MOST_COMPONENTS, int(effective / (10 * dim + dim**2 / 2))) - current.mixture.size
     if struggling and room > 0:
         split = refit(_split(refitted, normal, room), normal, worth, iterations=8)
-        candidates.append((shape._replace(mixture=split), LEAST_GAIN))
+        candidates.append((current._replace(mixture=split), LEAST_GAIN))
 
-    bends = fit_bends(training, effective)
-    straight = bends.straighten(training)
+    shears = fit_shears(training, effective)
+    straight = shears.straighten(training)
     starts = []
-    if bends.rows or shape.bends.rows or shape.margins or shape.mixture.size > 1:
-        starts.append((Shape(bends, shape.mixture), 0.0))
-    if struggling and (margins := fit_margins(straight, effective)):
-        starts.append((Shape(bends, shape.mixture, margins), 0.0 if shape.margins else LEAST_GAIN))
+    if shears.rows or current.shears.rows or current.marginals or current.mixture.size > 1:
+        starts.append((FittedProposal(shears, current.mixture), 0.0))
+    if struggling and (marginals := fit_marginal_transform(straight, effective)):
+        starts.append((FittedProposal(shears, current.mixture, marginals), 0.0 if current.marginals else LEAST_GAIN))
     for start, handicap in starts:
         normal, _ = start.normalised(straight)
-        fresh = start._replace(mixture=refit(_single(normal, shape.mixture), normal, worth))
+        fresh = start._replace(mixture=refit(_single(normal, current.mixture), normal, worth))
         # A fresh start knows only the draws, which may have missed a light mode.
-        if np.ptp(peaks.lp - fresh.likelihoods(peaks.points)) < COVERED:
+        if np.ptp(peaks.log_densities - fresh.log_likelihoods(peaks.points)) < COVERED:
             candidates.append((fresh, handicap))
 
-    scores = [candidate.likelihoods(held_out).mean() - handicap for candidate, handicap in candidates]
+    scores = [candidate.log_likelihoods(held_out).mean() - handicap for candidate, handicap in candidates]
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
     return candidates[best][0], float(scores[best] - scores[0])
 
 
-def refit(anchor: Mixture, points: Array, worth: float, iterations: int = 3) -> Mixture:
+def refit(anchor: StudentMixture, points: Array, worth: float, iterations: int = 3) -> StudentMixture:
     """EM from `anchor`, which also counts as a few draws so that no component can collapse."""
     dim, prior = anchor.dim, (anchor.dim + 2) / worth
     whitened = anchor.whitened(points)
@@ -95,7 +96,7 @@ def refit(anchor: Mixture, points: Array, worth: float, iterations: int = 3) -> 
     dealer = np.arange(len(points)) * (5**0.5 - 1) / 2 % 1
     for iteration in range(iterations):
         squares = mixture.squares(points)
-        terms = mixture.body.log_density(squares) + mixture.log_heights
+        terms = mixture.body.log_density(squares) + mixture.log_constants
         shares = np.exp(terms - log_sum_exp(terms))
         if iteration in (0, iterations - 1):
             # Points are dealt out by their shares, since the likeliest owner alone would cut off the tails.
@@ -107,7 +108,7 @@ def refit(anchor: Mixture, points: Array, worth: float, iterations: int = 3) -> 
         scatter = ((whitened * pulls[:, :, None]).mT @ whitened + prior * np.eye(dim)) / totals
         values, vectors = np.linalg.eigh(scatter - shifts.mT @ shifts)
         roots = np.sqrt(np.maximum(values, 1e-12 * values[:, -1:]))
-        mixture = Mixture(
+        mixture = StudentMixture(
             weights=(1 - EVEN_SHARE) * shares.mean(axis=1) + EVEN_SHARE / anchor.size,
             means=anchor.means + (shifts @ anchor.factors.mT)[:, 0],
             factors=anchor.factors @ (vectors * roots[:, None]),
@@ -128,15 +129,15 @@ def _best_dof(squares: Array, dim: int, worth: float) -> float:
     return float(DOFS[Students(DOFS, dim, np.sqrt(scales)).log_density(squares).mean(axis=1).argmax()])
 
 
-def _single(points: Array, like: Mixture) -> Mixture:
+def _single(points: Array, like: StudentMixture) -> StudentMixture:
     """One component with the moments of the points."""
     centre = points.mean(axis=0)
     floor = 1e-6 * like.factors[like.weights.argmax()].T
     rows = np.vstack([(points - centre) / np.sqrt(len(points)), floor])
-    return Mixture(np.ones(1), centre[None], np.linalg.qr(rows, mode="r").T[None], like.dofs[:1])
+    return StudentMixture(np.ones(1), centre[None], np.linalg.qr(rows, mode="r").T[None], like.dofs[:1])
 
 
-def _split(mixture: Mixture, points: Array, most: int) -> Mixture:
+def _split(mixture: StudentMixture, points: Array, most: int) -> StudentMixture:
     """Halve the heaviest components, each along the direction in which it is least symmetric."""
     owners = mixture.log_terms(points).argmax(axis=0)
     whitened = mixture.whitened(points)
@@ -156,4 +157,4 @@ def _split(mixture: Mixture, points: Array, most: int) -> Mixture:
         dofs.append(dofs[k])
         means.append(means[k] + 0.6 * reach)
         means[k] = means[k] - 0.6 * reach
-    return Mixture(*map(np.array, (weights, means, factors, dofs)))
+    return StudentMixture(*map(np.array, (weights, means, factors, dofs)))
