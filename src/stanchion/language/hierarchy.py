@@ -41,9 +41,12 @@ def _priors(program: Program) -> Iterator[tuple[str, str, Expression, Expression
 
 
 def centred_hierarchies(program: Program) -> list[Hierarchy]:
+    # Namesakes in the model block count as one variable, here and in `_self_contained`. A seed's draws depend on it.
+    declared = [declarator.name for statement in program.statements_in(MODEL) for declarator in statement.declarators]
     found = []
     for effect, _, location, scale, statement in _priors(program):
-        origins = program.ancestors(program.reads(scale))
+        namesakes = (name for name in declared if name.identifier in identifiers(scale))
+        origins = program.ancestors(program.reads(scale, *namesakes))
         scales = [name for name in program.names(PARAMETERS) if name in origins and name != effect]
         if scales and "multiplier" not in program.types[effect].bounds:
             location, scale = (_self_contained(program, statement, part) for part in (location, scale))
@@ -54,10 +57,10 @@ def centred_hierarchies(program: Program) -> list[Hierarchy]:
 def _self_contained(program: Program, statement: SimpleStatement, expression: Expression) -> Expression:
     """Rewrite an expression for use in the parameters block: `u[j]` in a loop as `u`, and locals by definition."""
     definitions = {
-        declarator.name.key: declarator.value
+        declarator.name.identifier: declarator.value
         for other in program.statements_in(TRANSFORMED_PARAMETERS, MODEL)
         for declarator in other.declarators
-        if not other.around.is_nested
+        if declarator.value and not other.around.is_nested
     }
 
     def vectorised(node: tree.Node) -> tree.Node:
@@ -67,7 +70,7 @@ def _self_contained(program: Program, statement: SimpleStatement, expression: Ex
         return node
 
     def inlined(node: tree.Node) -> tree.Node:
-        if isinstance(node, tree.Name) and (value := definitions.get(node.key)):
+        if isinstance(node, tree.Name) and (value := definitions.get(node.identifier)):
             return value if isinstance(value, tree.Name | tree.Number) else tree.Parenthesised(value)
         return node
 

@@ -110,6 +110,8 @@ def _iterations(loop: tree.Loop, known: dict[str, Any], with_while: bool) -> int
             return max(1, evaluate_size(limit, known) or 1)
         case tree.ForEach(_, container) if np.ndim(elements := _value(container, known)):
             return len(elements)
+        case tree.For(_, _, tree.Conditional()):
+            return 1  # The count sets the cost of a gradient, so a seed's draws depend on leaving these out.
         case tree.For(variable, first, last):
             ends = [_value(first, known), _value(last, known)]
             if all(np.ndim(end) == 0 and np.asarray(end).dtype.kind == "i" for end in ends):

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement
-from stanchion.language.parser import parse_expression
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
 from stanchion.language.queries import find, header, identifiers, left_edge, measured, uses
@@ -17,7 +16,7 @@ class ChangedRows:
 
     Attributes:
         arrays: The changed data that are not single numbers; `affected` adds all that is computed from them.
-        counts: The data, such as N, in those sizes and outside brackets; `resized` are the ones that changed.
+        counts: The data, such as N, that stand between spaces in those sizes; `resized` are the ones that changed.
     """
 
     def __init__(self, program: Program, changed: Collection[str], sizes: Collection[str]) -> None:
@@ -27,11 +26,10 @@ class ChangedRows:
         # Where parameters have every size of a variable, its rows are still along the first.
         declared = [[printed(size) for size in program.types[name].sizes] for name in self.arrays]
         self._sizes = {*sizes, *(own[0] for own in declared if set(own).isdisjoint(sizes))}
-        terms = tree.walk(*map(parse_expression, self._sizes), into=_operands)
-        self.counts = {term.key for term in terms if isinstance(term, tree.Name) and program.is_in(term.key, DATA)}
+        self.counts = {word for size in self._sizes for word in size.split() if program.is_in(word, DATA)}
         self.resized = self.counts.intersection(changed)
 
-    def _is_count(self, size: tree.Expression, keys: set[str]) -> bool:
+    def _is_count(self, size: tree.Node, keys: set[str]) -> bool:
         """Whether a size, which reads `keys`, is the number of rows or is worked out from that alone."""
         calls = find(tree.Call, size)
         lengths = {name.identifier for call in calls if call.function != "cols" and (name := measured(call))}
@@ -52,7 +50,7 @@ class ChangedRows:
     def loop(self, statement: SimpleStatement) -> tree.Span | None:
         """The place of the outermost loop around a statement that runs over the rows."""
         for loop in statement.around.loops:
-            ends = header(loop)
+            ends = list(tree.walk(*header(loop), into=_alternatives))
             keys = [self.program.reads(end) for end in ends]
             if (not isinstance(loop, tree.For) and keys[0] & self.affected) or any(map(self._is_count, ends, keys)):
                 return loop.span
@@ -81,5 +79,5 @@ class ChangedRows:
         return found
 
 
-def _operands(node: tree.Node) -> list[tree.Node]:
-    return [] if isinstance(node, tree.Call | tree.Indexed | tree.Parenthesised) else tree.children(node)
+def _alternatives(end: tree.Node) -> list[tree.Node]:
+    return [end.if_true, end.if_false] if isinstance(end, tree.Conditional) else []

@@ -16,12 +16,12 @@ from stanchion.language.evaluation import evaluate
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, GENERATED, MODEL, PARAMETERS, Function, Program
 from stanchion.language.queries import (
-    find,
     identifiers,
     is_whole_number,
     last_operand,
     left_edge,
     outside_brackets,
+    unindexed,
     uses,
 )
 from stanchion.language.rows import ChangedRows
@@ -155,8 +155,9 @@ def _resets(statement: SimpleStatement, name: Name) -> bool:
 
 def _sets_one_row(statement: SimpleStatement) -> bool:
     match statement.node:
-        case tree.Assignment(tree.Indexed() as left, "=") if statement.loop_variables.isdisjoint(identifiers(left)):
-            return not find(tree.Slice, left) and all(len(part.indices) == 1 for part in find(tree.Indexed, left))
+        case tree.Assignment(tree.Indexed() as left, "=") if isinstance(unindexed(left), Name):
+            may_be_many = any(mark in printed(left) for mark in ",:")
+            return not may_be_many and statement.loop_variables.isdisjoint(identifiers(left))
     return False
 
 
@@ -188,14 +189,15 @@ def _reduces(call: tree.Call, among: Collection[str]) -> bool:
 
 
 def _summarised(program: Program, call: tree.Call, callers: tuple[str, ...] = ()) -> list[Expression]:
-    """The arguments that a user's function, such as `standardise`, summarises."""
+    """The arguments that a user's function, such as `standardise`, summarises. With a bar, also the next of each."""
     if call.function in callers:
         return []
     return [
         given
         for function in program.functions[call.function]
-        for argument, given in zip(function.arguments, call.arguments, strict=False)
+        for place, argument in enumerate(function.arguments)
         if _summarises(program, function, argument.identifier, (*callers, call.function))
+        for given in call.arguments[place : place + (2 if call.has_bar else 1)]
     ]
 
 
