@@ -52,3 +52,12 @@ def test_the_reference_and_the_readme_leave_nothing_out():
     names = [*st.__all__, *(name for kind in (st.Model, st.Fit) for name in dir(kind) if not name.startswith("_"))]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_tour_of_the_source_names_files_and_functions_that_exist():
+    text, source = (ROOT / "docs/architecture.md").read_text(), ROOT / "src/stanchion"
+    paths = re.findall(r"`(\w[\w/]*\.py)`", text)
+    assert len(paths) > 30 and [path for path in paths if not (source / path).exists()] == []
+    placed = re.findall(r"`(\w+)`(?:,| in|) \(?`([\w/]+\.py)`", text)
+    defined = {(name, path): re.search(rf"(def|class) {name}\b", (source / path).read_text()) for name, path in placed}
+    assert len(placed) > 10 and [place for place, found in defined.items() if not found] == []

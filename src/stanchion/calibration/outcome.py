@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanchion.calibration.uniformity import CUTS, DRAWS, FALSE_ALARMS, band, smallest_shift, uniformity
-from stanchion.core.arrays import Names, listed, variable_of
+from stanchion.core.arrays import Names, listed, without_index
 from stanchion.core.errors import InputError, listing, unknown_name
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Calibration:
             return self._worst(USUAL_PANELS)
         elements = []
         for name in listed(names):
-            if not (found := [element for element in self.ranks if name in (element, variable_of(element))]):
+            if not (found := [element for element in self.ranks if name in (element, without_index(element))]):
                 raise unknown_name("element", name, self.ranks)
             elements += found
         if not 0 < len(elements) <= MOST_PANELS:

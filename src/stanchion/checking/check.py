@@ -10,7 +10,7 @@ from stanchion.checking.comparison import Comparison, Pair
 from stanchion.checking.references import References
 from stanchion.core.errors import listing
 from stanchion.core.files import PathLike
-from stanchion.diagnostics.agreement import Law, Sample
+from stanchion.diagnostics.agreement import ExactMarginal, SampledMarginal
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.reporting.check_view import CheckView
 from stanchion.reporting.tables import rounded
@@ -90,10 +90,15 @@ class Check:
     def _view(self) -> CheckView:
         methods = self._comparison.methods.items()
         draws = {
-            name: {e: x.draws.ravel() for e, x in sides.items() if isinstance(x, Sample)} for name, sides in methods
+            name: {e: x.draws.ravel() for e, x in sides.items() if isinstance(x, SampledMarginal)}
+            for name, sides in methods
         }
         curves = {
-            name: {e: x.distribution for e, x in sides.items() if isinstance(x, Law) and hasattr(x.distribution, "pdf")}
+            name: {
+                e: x.distribution
+                for e, x in sides.items()
+                if isinstance(x, ExactMarginal) and hasattr(x.distribution, "pdf")
+            }
             for name, sides in methods
         }
         return CheckView(

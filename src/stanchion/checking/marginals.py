@@ -10,7 +10,7 @@ from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.settings import KernelSettings
 from stanchion.data.labels import Labels
 from stanchion.data.selection import select
-from stanchion.diagnostics.agreement import Law, Sample, Side
+from stanchion.diagnostics.agreement import ComparedMarginal, ExactMarginal, SampledMarginal
 from stanchion.diagnostics.convergence import Columns
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
@@ -18,12 +18,12 @@ from stanchion.nuts.posterior import Posterior
 # These describe the posterior, and are no fault of a sampler whose chains have mixed.
 HARMLESS = {"heavy_tails", "ridge"}
 
-type Method = dict[str, Side]
+type Method = dict[str, ComparedMarginal]
 
 
-def sampled_marginals(posterior: Posterior, draws: Mapping[str, Array], labels: Labels) -> dict[str, Sample]:
+def sampled_marginals(posterior: Posterior, draws: Mapping[str, Array], labels: Labels) -> dict[str, SampledMarginal]:
     columns = Columns(draws, labels.element_names)
-    return {name: Sample(columns.values[..., k], posterior.ess_mean) for k, name in enumerate(columns.names)}
+    return {name: SampledMarginal(columns.values[..., k], posterior.ess_mean) for k, name in enumerate(columns.names)}
 
 
 def converged_marginals(posterior: Posterior, labels: Labels) -> Method:
@@ -60,7 +60,7 @@ def exact_marginals(posterior: Posterior, exact: Any, constants: Collection[str]
             marginals = scalar_marginals(name, answer, shape, discrete=whole)
             for element, marginal in zip(posterior.labels.element_names(name, shape), marginals.values(), strict=True):
                 if element not in constants:
-                    method[element] = law = Law(marginal)
+                    method[element] = law = ExactMarginal(marginal)
                     if not np.isfinite(law.quantiles).all():
                         raise InputError(f"The exact answer for {element} has quantiles that are not finite.")
     return method

@@ -25,7 +25,7 @@ def element_names(
     return [f"{name}[{','.join(index)}]" for index in itertools.product(*axes)]
 
 
-def variable_of(element: str) -> str:
+def without_index(element: str) -> str:
     """The variable in the name of an element: "theta" in "theta[2]"."""
     return element.partition("[")[0]
 
@@ -39,7 +39,7 @@ def elements_named(kind: str, names: str | Iterable[str], elements: Collection[s
     """Those of `elements` that are named, singly or by their variable. `kind` is what a refusal calls them."""
     chosen = []
     for name in listed(names):
-        if not (found := [element for element in elements if name in (element, variable_of(element))]):
+        if not (found := [element for element in elements if name in (element, without_index(element))]):
             raise unknown_name(kind, name, elements)
         chosen += found
     return chosen

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stanchion.core.arrays import Array, element_names, listed, variable_of
+from stanchion.core.arrays import Array, element_names, listed, without_index
 from stanchion.core.errors import InputError, unknown_name
 from stanchion.data import layout
 from stanchion.data.labels import Labels
@@ -68,7 +68,7 @@ def _found(draws: Mapping[str, Array], labels: Labels, names: str | Iterable[str
         if parts := [part for part in draws if name in (part, layout.variable_of(part))]:
             yield from (Element(part, part, (), draws[part]) for part in parts)
             continue
-        if (variable := variable_of(str(name))) not in draws:
+        if (variable := without_index(str(name))) not in draws:
             raise unknown_name("variable", name, draws)
         labelled, numbered = spellings(variable)
         if name not in labelled and name.replace(" ", "") not in numbered:

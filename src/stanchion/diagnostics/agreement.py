@@ -36,7 +36,7 @@ KNOTS = 400
 ROUNDING = 1e-14
 
 
-class Sample:
+class SampledMarginal:
     """Draws of a scalar as (chain, draw). `ess` maps (chain, draw, k) functions of them to k effective sizes."""
 
     cdf_error = mean_error = std_error = 0.0
@@ -78,7 +78,7 @@ class Sample:
         return np.where(known, sizes, sizes[known].min() if known.any() else len(self.draws))
 
 
-class Law:
+class ExactMarginal:
     """A distribution with `cdf`, `ppf`, `mean` and `std`, and perhaps the numerical error of each."""
 
     constant = False
@@ -105,7 +105,7 @@ class Law:
         return np.full(len(functions), EXACT_SIZE)
 
 
-type Side = Sample | Law
+type ComparedMarginal = SampledMarginal | ExactMarginal
 
 
 class Difference(NamedTuple):
@@ -133,7 +133,7 @@ class Difference(NamedTuple):
         return float(shift), gap / (1 - gap) if gap < 1 else math.inf
 
 
-def difference(first: Side, second: Side) -> Difference:
+def difference(first: ComparedMarginal, second: ComparedMarginal) -> Difference:
     both = np.array([first.quantiles, second.quantiles])
     margin = np.max(both[:, 3] - both[:, 1]) / 2
     if np.ptp(both) <= (rounding := ROUNDING * np.abs(both).max()):  # Nearly all the mass is on one value.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from stanchion.core.arrays import Array, variable_of
+from stanchion.core.arrays import Array, without_index
 from stanchion.diagnostics.convergence import Columns, normal_scores
 from stanchion.diagnostics.findings import Finding
 from stanchion.diagnostics.mixing import LARGEST_R_HAT
@@ -107,4 +107,4 @@ def runaway(columns: Columns, width: int, magnitude: float) -> Iterator[Finding]
         column = int(np.argmax(np.where(lost, spread, 0)))
         name = columns.names[column]
         evidence = f"The posterior may be improper: {name} wanders from {low[column]:.3g} to {high[column]:.3g}."
-        yield Finding("improper", name, evidence, f"Give {variable_of(name)} a proper prior.")
+        yield Finding("improper", name, evidence, f"Give {without_index(name)} a proper prior.")

@@ -90,9 +90,8 @@ def _climb(
         direction = scale * gradient + np.vecmat(np.matvec(left[:, : used + 2], gradient), right[:, : used + 2])
         # Too short a step shows as a slope that has hardly changed; too long a one is cut back along a parabola.
         shorter = np.fmin(np.fmax(promised / (2 * (promised - rise)), 0.1), 0.5)
-        length = np.where(
-            accepted, np.where(curved, 1 + 2 * (curvature < 0.2 * promised), 5 * length), length * shorter
-        )
+        longer = np.where(curved, np.where(curvature < 0.2 * promised, 3, 1), 5 * length)
+        length = np.where(accepted, longer, length * shorter)
         idle = np.where(promised > NEGLIGIBLE_RISE, (idle + 1) * ~accepted, idle + PATIENCE / 2)
         if known and (used // 2 + 1) % ROUNDS_BETWEEN_CHECKS == 0:
             idle[known(here, log_density)] = PATIENCE

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stanchion.core.arrays import variable_of
+from stanchion.core.arrays import without_index
 from stanchion.core.errors import ComputationError, InputError, LimitError
 from stanchion.core.settings import StanSettings
 from stanchion.diagnostics.findings import Diagnosis
@@ -87,7 +87,7 @@ class Repair:
         # Chains that never reach the neck show no funnel, but their energy still follows its scale.
         kind = "funnel" if "funnel" in diagnosis.kinds else "energy"
         signs = tuple(finding for finding in diagnosis.findings if finding.kind == kind)
-        scales = {variable_of(str(finding.variable)) for finding in signs}
+        scales = {without_index(str(finding.variable)) for finding in signs}
         effects = tuple(dict.fromkeys(funnel.effect for funnel in posterior.hints.funnels if funnel.scale in scales))
         return Reparameterise(effects, signs) if effects else None
 

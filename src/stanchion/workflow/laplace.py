@@ -59,7 +59,6 @@ def approximate(problem: Problem, draws: int) -> Approximation:
         declared = _DeclaredScale(density, open_density(problem.variant(transforms_only(problem.program))))
         maxima = [top for peak in found.peaks if (top := peak_near(declared, peak.point, 1e-13))]  # type: ignore[arg-type]
         highest = max(maxima, key=lambda top: top.log_density, default=None)
-
         return Approximation(
             {name: values[None] for name, values in density.constrain(normals).items()},
             parameters_at(density, found.peaks[0].point),

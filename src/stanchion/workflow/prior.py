@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stanchion.core.arrays import Array, variable_of
+from stanchion.core.arrays import Array, without_index
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.problem import Problem
@@ -59,7 +59,7 @@ def sample_prior(problem: Problem, size: int = 1) -> Prior:
             posterior = sample(runnable(prior), request, monitor)
     unmixed = (posterior.convergence.r_hat > 1.05) | (posterior.convergence.ess_bulk < 100)
     failed = {name for name, span in posterior.columns.spans.items() if unmixed[span].any()}
-    failed |= {variable_of(str(f.variable)) for f in diagnose(posterior).findings if f.kind in BIASING}
+    failed |= {without_index(str(f.variable)) for f in diagnose(posterior).findings if f.kind in BIASING}
     # A failure spoils all that share a statement with it, however well they seem to mix.
     program = separation.program
     groups = linked_parameters(program)
