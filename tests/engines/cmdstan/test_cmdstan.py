@@ -1,4 +1,6 @@
+import io
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -144,3 +146,34 @@ def test_a_file_read_while_it_grows_gives_the_same_rows_wherever_it_is_cut(seed,
     reader.fill((table, 0))
     np.testing.assert_array_equal(table, rows)
     assert reader.comments == [b"# Step size = 0.5\n", b"# done\n"]
+
+
+class Growing(io.RawIOBase):
+    """A file whose writer adds a few bytes each time that the reader has come to its end."""
+
+    def __init__(self, text, written, rng):
+        self.content, self.written, self.rng = io.BytesIO(text), written, rng
+        self.seek, self.readable, self.seekable = self.content.seek, lambda: True, lambda: True
+
+    def readinto(self, buffer):
+        piece = self.content.read(max(0, min(len(buffer), self.written[0] - self.content.tell())))
+        buffer[: len(piece)] = piece
+        if not piece:
+            self.written[0] += int(self.rng.integers(1, 40))
+        return len(piece)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_line_that_is_finished_in_the_middle_of_a_read_is_not_taken_for_two(seed):
+    rng, written = np.random.default_rng(seed), [0]
+    rows = rng.normal(size=(30, 3))
+    lines = [",".join(map(repr, row)) for row in rows.tolist()]
+    text = "\n".join([*["# a long line of settings"] * 5, "a,b,c", *lines, "# done", ""]).encode()
+    path = SimpleNamespace(open=lambda *_, **__: io.BufferedReader(Growing(text, written, rng)))
+    reader, table = output.Reader(path), np.empty(rows.shape)
+    while written[0] < len(text):
+        reader.fill((table, 0), finished=False)
+        assert output.read_header(path) in ([], ["a", "b", "c"])
+    reader.fill((table, 0))
+    np.testing.assert_array_equal(table, rows)
+    assert reader.comments == [b"# done\n"]

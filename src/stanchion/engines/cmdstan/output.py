@@ -1,8 +1,10 @@
 """Reading CmdStan's CSV files, once, straight into the array that will hold the draws."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import orjson
@@ -13,11 +15,20 @@ from stanchion.core.errors import ComputationError
 BATCH_BYTES = 1 << 19
 
 
+def _whole(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Up to the first line that has no end yet. If the file has grown since, the rest of it would pass for a line."""
+    return takewhile(lambda line: line.endswith(b"\n"), lines)
+
+
+def _header(file: BinaryIO) -> bytes:
+    return next((line for line in _whole(file) if not line.startswith(b"#")), b"")
+
+
 def read_header(path: Path) -> list[str]:
     """The column names, or none if their line is not yet whole."""
-    with path.open(errors="replace") as file:
-        line = next((line for line in file if not line.startswith("#")), "")
-    return line.rstrip().split(",") if line.endswith("\n") and line.strip() else []
+    with path.open("rb") as file:
+        header = _header(file).decode(errors="replace").strip()
+    return header.split(",") if header else []
 
 
 class Reader:
@@ -37,14 +48,12 @@ class Reader:
         with self.path.open("rb", buffering=BATCH_BYTES) as file:
             file.seek(self.position)
             if not self.position:
-                if not next((line for line in file if not line.startswith(b"#")), b"").endswith(b"\n"):
+                if not _header(file):
                     return
                 self.position = file.tell()
-            is_whole = True
-            while is_whole and (lines := file.readlines(BATCH_BYTES)):
-                if not (is_whole := lines[-1].endswith(b"\n")):
-                    lines.pop()
+            while lines := list(_whole(file.readlines(BATCH_BYTES))):
                 self.position += sum(map(len, lines))
+                file.seek(self.position)
                 self.comments += [line for line in lines if line.startswith(b"#")]
                 if rows := [line for line in lines if line[0] not in b"#\r\n"]:
                     yield _parse(rows)
