@@ -34,7 +34,7 @@ class Posterior(Run):
     Attributes:
         problem: None for a Python density.
         modes: Each mode's own run, if the draws were assembled from several.
-        peak: The Gaussian at the heaviest mode, where there is one.
+        peak: The Gaussian at the heaviest of `modes` or, without those, at the survey's maximum if it found one.
         symptoms: What `diagnose` found in the draws, kept because it is slow to find. A copy starts without.
     """
 

@@ -72,6 +72,8 @@ class Regroup:
         if len(kept) == 1 and request.inits is not None:
             return posterior
         later = weigh(runner, runner.run(plans_at(Pilots(runner, request), kept)))
+        if not later.modes:
+            later.peak = posterior.peak  # The survey's, like `history.locations`.
         later.history.repairs += (
             f"The chains stayed in {len(groups)} separate regions, of which {len(kept)} may hold mass: sampled afresh.",
         )

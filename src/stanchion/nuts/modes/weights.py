@@ -48,9 +48,9 @@ def weigh(
             evidence = f"The survey stopped at {survey.optima} modes, and there are probably more."
             advice = "Remove the symmetry or periodicity that makes them."
             history.findings = (Finding("missed_modes", None, evidence, advice), *history.findings)
-        if not modes and survey.finite_maximum:
-            peak = peak or survey.peaks[0]
-            history.locations = _locations(runner, [peak])
+        if not modes:
+            peak = (peak or survey.peaks[0]) if survey.finite_maximum else None
+            history.locations = _locations(runner, [peak] if peak else [])
     history.unused_chain = runner.chain_numbers.unused
     return Posterior.of(run, runner.problem, history=history, modes=modes, peak=peak)
 
