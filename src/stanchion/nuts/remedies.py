@@ -24,7 +24,7 @@ from stanchion.nuts.runner import ModePlan, Runner
 from stanchion.nuts.warmup.pilots import Pilots
 from stanchion.nuts.warmup.plans import LARGEST_DENSE_ADAPTATION, SETTLING, plans_at, warm_up
 
-type Remedy = Reparameterise | Regroup | Rerun | Lengthen | ReachEss
+type Remedy = Reparameterise | Regroup | Rerun | Lengthen
 
 
 @dataclass(frozen=True)
@@ -34,39 +34,34 @@ class Reparameterise:
     effects: tuple[str, ...]
     signs: tuple[Finding, ...]
 
-    def apply(self, centred_runner: Runner, centred: Posterior, request: Request) -> tuple[Runner, Posterior]:
-        """The better of the two forms, with its runner. Strong data can make the centred form the better."""
-        problem = replace(centred_runner.problem, non_centred=self.effects)
+    def apply(self, runner: Runner, centred: Posterior, request: Request) -> tuple[Runner, Posterior] | None:
+        """A new runner with its posterior, or None if that is no better, as strong data can make it."""
+        problem = replace(runner.problem, non_centred=self.effects)
         if non_centred(problem.program, self.effects) is problem.program:
-            return centred_runner, centred
+            return None
         history = History(unused_chain=centred.history.unused_chain)
         try:
-            runner = Runner(
-                problem, centred_runner.engine.variant(problem.as_sampled()), centred_runner.monitor, history
-            )
+            runner = Runner(problem, runner.engine.variant(problem.as_sampled()), runner.monitor, history)
             survey = find_modes(runner, request)
             posterior = weigh(runner, runner.run(warm_up(runner, survey, request)), survey)
         except (ProgramError, InputError, UnsupportedError, ComputationError):
-            return centred_runner, centred  # The offset or multiplier does not fit the effect's type or size.
+            return None  # The offset or multiplier does not fit the effect's type or size.
         if posterior.smallest_ess < centred.smallest_ess:
-            return centred_runner, centred
+            return None
         effects = ", ".join(self.effects)
         history.repairs += (f"{self.signs[0].evidence} Sampled {effects} non-centred: the same posterior.",)
         history.notes += tuple(sign for sign in self.signs if sign.kind == "funnel")
         return runner, posterior
 
 
-@dataclass(frozen=True)
 class Regroup:
     """Chains that stay apart are in modes that the survey missed: weigh those, or drop the negligible."""
-
-    drifting: bool
 
     def apply(self, runner: Runner, posterior: Posterior, request: Request) -> Posterior:
         assert runner.density
         points = unconstrained_draws(runner, posterior, 200)
         groups = separate_groups(points, runner.density.log_density(np.concatenate(points)).reshape(points.shape[:2]))
-        if len(groups) < 2 or self.drifting:
+        if len(groups) < 2 or "trend" in diagnose(posterior).kinds:
             return posterior
         kept = with_mass(groups)
         if len(kept) == 1 and request.inits is not None:
@@ -135,16 +130,12 @@ class Rerun:
 
 @dataclass(frozen=True)
 class Lengthen:
-    """Continue the chains for so many `draws`."""
+    """Continue the chains for so many `draws`. `description` is listed among the repairs."""
 
     draws: int
-    account: str
+    description: str
 
     def apply(self, runner: Runner, posterior: Posterior, request: Request) -> Posterior:
         later = lengthened(runner, posterior, self.draws)
-        later.history.repairs += (self.account,)
+        later.history.repairs += (self.description,)
         return later
-
-
-class ReachEss(Lengthen):
-    """The same, for the ESS that the user asked for."""

@@ -11,11 +11,11 @@ from stanchion.core.settings import StanSettings
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS, slow_mixing
 from stanchion.nuts.posterior import Posterior
-from stanchion.nuts.remedies import Lengthen, ReachEss, Regroup, Remedy, Reparameterise, Rerun
+from stanchion.nuts.remedies import Lengthen, Regroup, Remedy, Reparameterise, Rerun
 from stanchion.nuts.request import DEFAULT_DRAWS, Request
 from stanchion.nuts.runner import Runner
 
-MOST_STEPS, MOST_ESS_STEPS = 7, 12
+MOST_REPAIRS, MOST_ESS_STEPS = 7, 12
 MOST_DRAWS = 16 * DEFAULT_DRAWS
 # Gradients allowed in all, as multiples of the first run's: the larger for cheap runs, the smaller for dear.
 CHEAP_RUN_MULTIPLE, DEAR_RUN_MULTIPLE, CHEAP_GRADIENTS = 100, 3, 5_000_000
@@ -33,7 +33,7 @@ class Repair:
     def __init__(self, runner: Runner, request: Request) -> None:
         self.request = request
         self.tried: list[Remedy] = []
-        self.steps_left = MOST_STEPS if request.survey else 0
+        self.repairs_left, self.ess_steps = MOST_REPAIRS if request.survey else 0, 0
         self._use(runner)
 
     def _use(self, runner: Runner) -> None:
@@ -45,23 +45,23 @@ class Repair:
         """The first that applies. The user's `target_ess` is pursued last, and outside the budget."""
         if reparameterise := self._reparameterise(posterior, diagnosis):
             return reparameterise
-        if self.steps_left and not diagnosis.ok and "improper" not in diagnosis.kinds and posterior.parameters:
+        if self.repairs_left and not diagnosis.ok and "improper" not in diagnosis.kinds and posterior.parameters:
             for choose in (self._regroup, self._rerun, self._lengthen):
                 if remedy := choose(posterior, diagnosis):
                     return remedy
-        self.steps_left = 0
+        self.repairs_left = 0
         return self._reach_ess(posterior, diagnosis)
 
     def apply(self, remedy: Remedy, posterior: Posterior) -> Posterior:
         """The posterior after the remedy or, if that fails or does not help, the one before."""
         self.tried.append(remedy)
-        match remedy:
-            case ReachEss():
-                return remedy.apply(self.runner, posterior, self.request)
-            case Reparameterise():
-                runner, posterior = remedy.apply(self.runner, posterior, self.request)
-                self._use(runner)
-                return posterior
+        if isinstance(remedy, Reparameterise):
+            runner, posterior = remedy.apply(self.runner, posterior, self.request) or (self.runner, posterior)
+            self._use(runner)
+            return posterior
+        if not self.repairs_left:  # This is for `target_ess`. The user asked for it, so a failure is an error.
+            self.ess_steps += 1
+            return remedy.apply(self.runner, posterior, self.request)
         try:
             later = remedy.apply(self.runner, posterior, self.request)
         except (ComputationError, InputError) as error:  # The draws in hand are worth more than the error.
@@ -72,9 +72,9 @@ class Repair:
                 raise
         else:
             if later is not posterior:
-                self.steps_left -= 1
+                self.repairs_left -= 1
             return later
-        self.steps_left = 0
+        self.repairs_left = 0
         return posterior
 
     def _tried[Kind](self, kind: type[Kind]) -> list[Kind]:
@@ -94,7 +94,7 @@ class Repair:
     def _regroup(self, posterior: Posterior, diagnosis: Diagnosis) -> Regroup | None:
         if self._tried(Regroup) or not self.runner.density or posterior.modes:
             return None
-        return Regroup("trend" in diagnosis.kinds) if (posterior.convergence.r_hat > APART_R_HAT).any() else None
+        return Regroup() if (posterior.convergence.r_hat > APART_R_HAT).any() else None
 
     def _rerun(self, posterior: Posterior, diagnosis: Diagnosis) -> Rerun | None:
         request, settings, kinds, length = self.request, posterior.settings, diagnosis.kinds, posterior.length
@@ -135,19 +135,19 @@ class Repair:
             return None
         return Lengthen(more, f"R-hat was {r_hat:.3f}, ESS {ess:,.0f}. Continued to {length + more:,} draws.")
 
-    def _reach_ess(self, posterior: Posterior, diagnosis: Diagnosis) -> ReachEss | None:
+    def _reach_ess(self, posterior: Posterior, diagnosis: Diagnosis) -> Lengthen | None:
         """Continue until every checked variable has the wanted bulk and tail ESS. If it cannot, that is a finding."""
         wanted = self.request.target_ess
         if wanted is None or not (reached := posterior.smallest_ess) < wanted:
             return None
         hopeless = (posterior.convergence.r_hat > HOPELESS_R_HAT).any() or "improper" in diagnosis.kinds
-        if hopeless or len(self._tried(ReachEss)) == MOST_ESS_STEPS:
+        if hopeless or self.ess_steps == MOST_ESS_STEPS:
             posterior.history.findings += tuple(slow_mixing(posterior.columns, posterior.convergence, wanted))
             return None
         # An ESS under 100 is too rough to plan far ahead by.
         more = _rounded(posterior.length * (min(1.1 * wanted / reached, 1e6 if reached > 100 else 4) - 1))
         total = posterior.length + more
-        return ReachEss(more, f"ESS was {reached:,.0f}, short of {wanted:,.0f}. Continued to {total:,} draws a chain.")
+        return Lengthen(more, f"ESS was {reached:,.0f}, short of {wanted:,.0f}. Continued to {total:,} draws a chain.")
 
 
 def _gradients(posterior: Posterior, iterations: int) -> float:
