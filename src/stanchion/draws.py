@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from stanchion.core.arrays import Array, Names
-from stanchion.core.errors import ComputationError
 from stanchion.data.labels import Labels
 from stanchion.data.layout import assembled, variable_of
 from stanchion.data.selection import select
 from stanchion.diagnostics.convergence import Columns
-from stanchion.workflow.laplace import Approximation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,28 +61,3 @@ class Prediction(Draws):
 
     def __repr__(self) -> str:
         return f"<Prediction of {', '.join(f'{name}{list(x.shape[2:]) or str()}' for name, x in self._draws.items())}>"
-
-
-class Laplace(Draws):
-    """Draws, as one chain, from a Gaussian on Stan's unconstrained scale around each mode.
-
-    `centre` holds the parameters at the middle of the heaviest Gaussian. `near_gaussian` says whether the
-    posterior looks like its approximation.
-    """
-
-    def __init__(self, approximation: Approximation, labels: Labels) -> None:
-        super().__init__(approximation.draws, labels)
-        self._approximation = approximation
-        self.centre, self.near_gaussian = approximation.centre, approximation.near_gaussian
-
-    @property
-    def mode(self) -> Mapping[str, Array]:
-        """The parameters at which their posterior density, on the declared scale, is highest."""
-        if self._approximation.mode is None:
-            raise ComputationError("On the declared scale the density has no maximum inside its bounds. See `centre`.")
-        return self._approximation.mode
-
-    def __repr__(self) -> str:
-        quality = "near Gaussian" if self.near_gaussian else "NOT near Gaussian, so sample for an answer"
-        modes = f"{count} modes" if (count := self._approximation.peaks) > 1 else "1 mode"
-        return f"Laplace approximation at {modes}; the posterior is {quality}\n{self.summary()}"

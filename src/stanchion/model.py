@@ -13,18 +13,17 @@ from stanchion.core.streams import settled_seed
 from stanchion.data.binding import bind
 from stanchion.data.inits import checked_inits
 from stanchion.data.problem import Problem
-from stanchion.draws import Laplace
 from stanchion.engines.protocol import ChainError
 from stanchion.engines.selection import choose_engine, compile_program, open_density
 from stanchion.fit import Fit, announced
 from stanchion.language.builtins import builtin_source
 from stanchion.language.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
 from stanchion.language.source import Source
+from stanchion.laplace import Laplace
 from stanchion.nuts import pipeline
 from stanchion.nuts.modes.starts import reach_of
 from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.request import Request
-from stanchion.workflow.laplace import approximate
 
 if TYPE_CHECKING:
     from stanchion.exact.quadrature import Quadrature
@@ -142,8 +141,7 @@ class Model:
         self, data: Any = None, *, draws: int = 4000, seed: int | None = None, **binding: Unpack[Binding]
     ) -> Laplace:
         """The posterior mode and a Gaussian approximation, for a quick look."""
-        problem = self._problem(data, seed, binding)
-        return Laplace(approximate(problem, whole_number("draws", draws, 1, 10_000_000)), problem.data.labels)
+        return Laplace(self._problem(data, seed, binding), whole_number("draws", draws, 1, 10_000_000))
 
     def density(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> Density:
         """The log density on Stan's unconstrained scale, Jacobian included, for batches of points."""
