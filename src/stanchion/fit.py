@@ -20,15 +20,13 @@ from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.posterior import Posterior
 from stanchion.workflow import cross_validation
 from stanchion.workflow.expectation import expectation
-from stanchion.workflow.extension import extended, runnable_problem
+from stanchion.workflow.extension import PythonSampler, extended, runnable_problem
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
     from stanchion.reporting.plots import Plots
-    from stanchion.samplers.gibbs import Gibbs
-    from stanchion.samplers.metropolis import Metropolis
 
 # Set by callers that report on many fits at once. Unlike a warning filter, it is safe among threads.
 quiet = ContextVar("quiet", default=False)
@@ -37,7 +35,7 @@ quiet = ContextVar("quiet", default=False)
 class Fit(Draws):
     """Posterior draws from any of the samplers. `fit["theta"]` is a read-only (chain, draw, *shape) array."""
 
-    def __init__(self, posterior: Posterior, sampler: "Metropolis | Gibbs | None" = None) -> None:
+    def __init__(self, posterior: Posterior, sampler: PythonSampler = None) -> None:
         """`sampler` holds the user's Python functions, which a posterior cannot."""
         super().__init__(posterior.draws, posterior.labels)
         self._posterior, self._sampler = posterior, sampler
@@ -53,7 +51,7 @@ class Fit(Draws):
 
     @property
     def engine(self) -> str:
-        """ "cmdstan", "embedded", or "numpy" for the samplers written in it."""
+        """One of "cmdstan" and "embedded", or "numpy" for Metropolis and Gibbs."""
         return self.settings.get("engine", "numpy")
 
     @property
@@ -122,19 +120,14 @@ class Fit(Draws):
 
         With `mcse`, copies of the chains are continued until the error is that small.
         """
-        return expectation(
-            self._posterior, lambda posterior: function(Draws(posterior.draws, self._labels)), mcse, self._extended
-        )
+        return expectation(self._posterior, lambda draws: function(Draws(draws, self._labels)), mcse, self._sampler)
 
     def extend(self, draws: int, *, progress: bool | None = None, timeout: float | None = None) -> "Fit":
         """A new fit with `draws` more in each chain, continued without a new warm-up."""
         with Monitor(progress, timeout) as monitor:
-            longer = self._extended(self._posterior, whole_number("draws", draws, 1), monitor)
+            longer = extended(self._posterior, whole_number("draws", draws, 1), self._sampler, monitor)
         longer.history.add_call("extend", {"draws": draws})
         return announced(Fit(longer, self._sampler))
-
-    def _extended(self, posterior: Posterior, draws: int, monitor: Monitor | None = None) -> Posterior:
-        return extended(posterior, draws, monitor or Monitor(), self._sampler)
 
     def predict(self, new_data: Any = None, *, constants: Any = None, seed: int | None = None) -> Prediction:
         """Run generated quantities again, with `new_data` laid over the fit's data."""

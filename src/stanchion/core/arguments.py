@@ -55,6 +55,13 @@ def number(name: str, given: object, kind: Kind = "finite") -> float:
     return float(numbers(name, given, kind, most_dims=0))
 
 
+def limit(name: str, given: object) -> float:
+    """Return the argument `name` as a positive number, which is infinite if it sets no limit."""
+    return (
+        np.inf if given is None or (isinstance(given, float) and given == np.inf) else number(name, given, "positive")
+    )
+
+
 def matched(name: str, values: Array, other: str, like: Array) -> Array:
     """Give `values`, one number or one for each of `like`, the shape of `like`."""
     if values.ndim and values.shape != like.shape:

@@ -1,13 +1,12 @@
 """Waiting for long work: the progress bar, the time limit and Ctrl-C."""
 
-import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from stanchion.core.arguments import number
+from stanchion.core.arguments import limit
 from stanchion.core.budget import Budget, OutOfTimeError
 
 TICK_SECONDS = 0.1
@@ -22,7 +21,7 @@ class Monitor:
         if progress is None:
             progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self.shown = progress
-        self.timeout = math.inf if timeout in (None, math.inf) else number("timeout", timeout, "positive")
+        self.timeout = limit("timeout", timeout)
         self.started = time.monotonic()
         self.budget = Budget.lasting(self.timeout)
         self.label, self.total = "Preparing", 0

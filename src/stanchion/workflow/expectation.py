@@ -6,27 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.core.arguments import number
+from stanchion.core.arguments import limit
 from stanchion.core.errors import ComputationError, InputError
 from stanchion.core.estimate import Estimate
+from stanchion.core.monitor import Monitor
 from stanchion.nuts.posterior import Posterior
+from stanchion.workflow.extension import PythonSampler, extended
 
 MOST_EXTENSIONS = 8
 
 
 def expectation(
-    posterior: Posterior,
-    function: Callable[[Posterior], Any],
-    wanted: float | None,
-    extend: Callable[[Posterior, int], Posterior],
+    posterior: Posterior, function: Callable[[Any], Any], mcse: float | None, sampler: PythonSampler
 ) -> Estimate:
-    if wanted is not None:
-        number("mcse", wanted, "positive")
+    wanted = limit("mcse", mcse)
     for _ in range(MOST_EXTENSIONS + 1):
-        estimate = _estimate(posterior, np.asarray(function(posterior)))
-        if wanted is None or not (error := np.fmax.reduce(np.ravel(estimate.mcse))) > wanted:
+        estimate = _estimate(posterior, np.asarray(function(posterior.draws)))
+        if mcse is None or not (error := np.fmax.reduce(np.ravel(estimate.mcse))) > wanted:
             return estimate
-        posterior = extend(posterior, math.ceil(posterior.length * (1.15 * (error / wanted) ** 2 - 1)))
+        more = math.ceil(posterior.length * (1.15 * (error / wanted) ** 2 - 1))
+        posterior = extended(posterior, more, sampler, Monitor())
     raise ComputationError(
         f"The error is still {error:.2g} after {posterior.length:,} draws a chain. The mean may not exist."
     )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from stanchion.samplers.gibbs import Gibbs
     from stanchion.samplers.metropolis import Metropolis
 
+type PythonSampler = Metropolis | Gibbs | None
+
 
 def runnable_problem(posterior: Posterior, purpose: str) -> Problem:
     if not posterior.problem:
@@ -23,16 +25,15 @@ def runnable_problem(posterior: Posterior, purpose: str) -> Problem:
     return runnable(posterior.problem)
 
 
-def extended(posterior: Posterior, draws: int, monitor: Monitor, sampler: "Metropolis | Gibbs | None") -> Posterior:
+def extended(posterior: Posterior, draws: int, sampler: PythonSampler, monitor: Monitor) -> Posterior:
+    """`sampler` holds the user's Python functions, if there are any. `posterior` is left as it was."""
     history = replace(posterior.history)
+    if posterior.problem and isinstance(posterior.settings, StanSettings):
+        with open_engine(runnable(posterior.problem).as_sampled(), monitor) as engine:
+            return lengthened(Runner(posterior.problem, engine, monitor, history), posterior, draws)
     if posterior.problem or not sampler:
-        problem = runnable_problem(posterior, "extended")
-        if isinstance(posterior.settings, StanSettings):
-            with open_engine(problem.as_sampled(), monitor) as engine:
-                assert posterior.problem
-                return lengthened(Runner(posterior.problem, engine, monitor, history), posterior, draws)
         from stanchion.samplers.metropolis import Metropolis
 
-        held = sampler if isinstance(sampler, Metropolis) else Metropolis()
-        sampler = replace(held, density=open_density(problem, monitor))
+        density = open_density(runnable_problem(posterior, "extended"), monitor)
+        sampler = replace(sampler, density=density) if isinstance(sampler, Metropolis) else Metropolis(density)
     return replace(posterior.followed_by(sampler.extend(posterior, draws)), history=history)
