@@ -20,7 +20,7 @@ from stanchion.core.settings import KernelSettings
 from stanchion.core.streams import method_seed
 from stanchion.data.problem import Problem
 from stanchion.diagnostics.diagnosis import Hints
-from stanchion.engines.selection import compiled_density, fast_density, open_density, without_build
+from stanchion.engines.selection import compiled_density, open_density, without_build
 from stanchion.language.builtins import builtin_name
 from stanchion.language.rewriting import density_only
 from stanchion.nuts.pipeline import sample
@@ -189,7 +189,7 @@ class References:
         problem, dim = self.posterior.problem, reference.density.dim
         if not problem or dim > MOST_DIMENSIONS or self._affordable(reference.cost, dim) >= _least_evaluations(dim):
             return reference
-        fast = ReferenceDensity.of_program(problem, fast_density(problem, self._monitor))
+        fast = ReferenceDensity.of_program(problem, open_density(problem, self._monitor, fast_math=True))
         agree = self._compare({"the program": reference.density, "its fast form": fast.density}, reference)
         return fast if agree else reference
 

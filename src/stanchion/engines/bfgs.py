@@ -28,7 +28,7 @@ type Gradient = Callable[[Array], tuple[Array, Array]]
 def ascend(evaluate: Gradient, starts: Array, rounds: int, known: Known | None = None) -> Array:
     """The highest point reached from each start. One at which the gradient is not finite stays where it is.
 
-    `known` marks, from points and their log_densities, those that need go no further.
+    `known` marks, from points and their log densities, those that need go no further.
     """
     points = starts.copy()
     with np.errstate(all="ignore"):

@@ -70,15 +70,10 @@ def for_generating(problem: Problem) -> Problem:
     return problem.variant(without_model(problem.program)) if problem.engine == "embedded" else problem
 
 
-def open_density(problem: Problem, monitor: Monitor | None = None) -> EmbeddedDensity:
-    """The program's density in this process, computed term by term in the order that CmdStan uses."""
+def open_density(problem: Problem, monitor: Monitor | None = None, fast_math: bool = False) -> EmbeddedDensity:
+    """The program's density in this process. Without `fast_math`, terms are computed in the order that CmdStan uses."""
     check_unevaluated_sizes(problem.program, problem.data, problem.seed)
-    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor or Monitor(), fast_math=False)
-
-
-def fast_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:
-    """The same with fast math, which may reorder terms and reduce the data."""
-    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor)
+    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor or Monitor(), fast_math)
 
 
 def jacobian_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:
@@ -87,7 +82,7 @@ def jacobian_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:
 
 
 def compile_density(problem: Problem, monitor: Monitor) -> None:
-    """Make `compiled_density` available."""
+    """Wait for the build that `compiled_density` needs."""
     compile_program("cmdstan", problem.program, monitor)
 
 

@@ -22,11 +22,9 @@ def lengthened(runner: Runner, posterior: Posterior, draws: int) -> Posterior:
     """Continue every chain for so many draws, with the step size and metric that it had."""
     width = sum(values[0, 0].size for values in posterior.draws.values())
     require_room_for_draws(posterior.chains, posterior.length + draws, width * (1 + len(posterior.modes)))
-    earlier = zip(posterior.runs, posterior.peaks, strict=True)
-    later = runner.run([_next_plan(runner, run, peak, draws) for run, peak in earlier])
-    return weigh(
-        runner, [(run.followed_by(more), peak) for run, (more, peak) in zip(posterior.runs, later, strict=True)]
-    )
+    runs = posterior.runs
+    later = runner.run([_next_plan(runner, run, peak, draws) for run, peak in zip(runs, posterior.peaks, strict=True)])
+    return weigh(runner, [(run.followed_by(more), peak) for run, (more, peak) in zip(runs, later, strict=True)])
 
 
 def _next_plan(runner: Runner, run: Run, peak: Peak | None, draws: int) -> ModePlan:

@@ -101,10 +101,8 @@ class _Chains:
         self._fill(chain, finished=True)
         tuned = output.adaptation(self._readers[chain].comments)
         self.results[chain].unlink()
-        if (
-            tuned[1].size
-            and (adapted := self.results[chain].with_name(f"{self.results[chain].stem}_metric.json")).exists()
-        ):
+        adapted = self.results[chain].with_name(f"{self.results[chain].stem}_metric.json")
+        if tuned[1].size and adapted.exists():
             tuned = output.adapted(adapted) or tuned
         if self.details:
             self._read_points(chain, self.details[chain])

@@ -26,9 +26,8 @@ class StudentT:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         normals = rng.standard_normal((count, len(self.shape.point)))
-        return self.shape.point + normals @ self.shape.root.T / np.sqrt(
-            rng.chisquare(self.freedom, (count, 1)) / self.freedom
-        )
+        precisions = rng.chisquare(self.freedom, (count, 1)) / self.freedom
+        return self.shape.point + normals @ self.shape.root.T / np.sqrt(precisions)
 
 
 def _radial(distances: Array, freedom: float, dim: int) -> Array:

@@ -130,9 +130,8 @@ class SearchSpace:
         rays = self.rng.standard_normal((2, dim))
         rays = np.vstack([rays, -rays]) * np.sqrt(dim / np.vecdot(rays, rays))[[0, 1, 0, 1], None] @ peak.root.T
         log_densities = self.density.log_density(np.concatenate(peak.point + SHELL_RADII[:, None, None] * rays))
-        log_densities = np.sort(log_densities.reshape(len(SHELL_RADII), -1), axis=1)[
-            :, 1
-        ]  # Three of four rays must show it.
+        # Three of four rays must show it.
+        log_densities = np.sort(log_densities.reshape(len(SHELL_RADII), -1), axis=1)[:, 1]
         masses = log_densities + dim * np.log(SHELL_RADII)
         humps = np.where(masses > np.minimum.accumulate(masses) + 1.5, masses, -np.inf)
         best = int(humps.argmax())

@@ -170,11 +170,10 @@ class _Climbs:
 
     def _finite(self, points: Array) -> Array:
         self.starts += len(points)
-        log_densities = self.density.log_density(points)
-        order = _finite_from_highest(log_densities)
+        points = points[_finite_from_highest(self.density.log_density(points))]
         if not len(self.usable):
-            self.usable = points[order]
-        return points[order]
+            self.usable = points
+        return points
 
     def _climb(self, starts: Array) -> None:
         """Take a few steps from every start, and finish only those not already on the slope of a known peak."""

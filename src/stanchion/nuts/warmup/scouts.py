@@ -26,11 +26,10 @@ ATYPICAL_MISFIT = 10.0
 def random_starts(pilots: Pilots, survey: Survey) -> Array:
     """Points drawn as Stan draws them or, where the density is not finite there, the survey's."""
     chains, dim = pilots.chains, pilots.density.dim
+    shape = (SPARE_STARTS * chains, dim)
     usable, log_densities = np.empty((0, dim)), np.empty(0)
     for attempt in range(START_ROUNDS + 1):
-        candidates = (
-            pilots.rng.uniform(-2, 2, (SPARE_STARTS * chains, dim)) if attempt < START_ROUNDS else survey.usable
-        )
+        candidates = pilots.rng.uniform(-2, 2, shape) if attempt < START_ROUNDS else survey.usable
         at_candidates, gradients = pilots.density.gradient(candidates)
         finite = np.isfinite(gradients).all(axis=1)
         usable, log_densities = np.vstack([usable, candidates[finite]]), np.append(log_densities, at_candidates[finite])

@@ -44,7 +44,7 @@ def efficient_step_size(longest: float, dim: int) -> float:
 def probed_step_sizes(
     density: StanDensity, points: Array, inverse_metric: Array, rng: np.random.Generator
 ) -> StepSizes | None:
-    """StepSizes from the Hessian H, in the metric's units, at each of these points. None if it cannot be measured.
+    """Step sizes from the Hessian H, in the metric's units, at each of these points. None if it cannot be measured.
 
     The energy error grows as step^4 trace(H^2), and leapfrog is unstable past 2 / sqrt(largest eigenvalue).
     A few power iterations give both. The second varies so much in some posteriors that a step which suits

@@ -33,10 +33,7 @@ class Tuning:
         chains = template.chains
         metric = np.broadcast_to(self.inverse_metric, (chains, *self.inverse_metric.shape))
         return replace(
-            template,
-            starts=self.points[:chains],
-            inverse_metric=metric,
-            step_size=np.full(chains, self.step_size),
+            template, starts=self.points[:chains], inverse_metric=metric, step_size=np.full(chains, self.step_size)
         )
 
     @property
