@@ -17,6 +17,7 @@ def test_expect_reaches_a_requested_error():
     assert fine.mcse <= 0.0005
     assert abs(fine.value - 0.9494) < 4 * fine.mcse
     assert fit.draws == 1000
+    assert fit.expect(lambda d: d["p"][..., 1] > d["p"][..., 0], mcse=np.inf) == rough
     assert fit.expect(lambda d: d["p"][..., 0] > 0.9).mcse > 0
     np.testing.assert_allclose(fit.expect(lambda d: d["p"]).value, [122 / 1020, 147 / 1020], atol=1e-3)
     with pytest.raises(st.StanchionError, match="one for each chain and draw"):

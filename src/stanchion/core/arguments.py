@@ -57,9 +57,9 @@ def number(name: str, given: object, kind: Kind = "finite") -> float:
 
 def limit(name: str, given: object) -> float:
     """Return the argument `name` as a positive number, which is infinite if it sets no limit."""
-    return (
-        np.inf if given is None or (isinstance(given, float) and given == np.inf) else number(name, given, "positive")
-    )
+    if given is None or (isinstance(given, float) and given == np.inf):
+        return np.inf
+    return number(name, given, "positive")
 
 
 def matched(name: str, values: Array, other: str, like: Array) -> Array:

@@ -38,3 +38,11 @@ def test_a_longer_fit_keeps_its_plans_and_leaves_the_first_as_it_was(tmp_path):
     assert st.load(once.save(tmp_path / "fit.nc")).plans == fit.plans
     assert (fit.extend(100)["x"] == once["x"]).all()
     assert (once.extend(100)["x"][:, -100:] != once["x"][:, -100:]).all()
+
+
+def test_a_lone_group_of_chains_does_not_pass_for_a_maximum():
+    fit = st.Model.from_code(FUNNEL_BESIDE_MODES.replace("0.3", "1e-7"), "embedded").sample(
+        seed=1, draws=200, warmup=150
+    )
+    assert "a group of chains" in fit.plans[0]
+    assert fit._posterior.peak is None
