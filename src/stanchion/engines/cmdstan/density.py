@@ -39,20 +39,20 @@ class CmdStanDensity:
         return self.gradient(points)[0]
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        run = self.executable
+        executable = self.executable
         table = np.full((len(points), 1 + self.dim), np.nan)
         finite = np.flatnonzero(np.isfinite(points).all(axis=1))
         pending = np.array_split(finite, min(cores(), 1 + len(finite) // POINTS_PER_PROCESS))
         while (pending := [rows for rows in pending if rows.size]) and not self.budget.out_of_time:
-            inputs = [run.file(".json", stan_json({"params_r": points[rows]})) for rows in pending]
-            results = [run.file(".csv") for _ in pending]
-            outcomes = run.run([
-                run.arguments(["log_prob", f"unconstrained_params={given}"], result)
+            inputs = [executable.file(".json", stan_json({"params_r": points[rows]})) for rows in pending]
+            results = [executable.file(".csv") for _ in pending]
+            outcomes = executable.run([
+                executable.arguments(["log_prob", f"unconstrained_params={given}"], result)
                 for given, result in zip(inputs, results, strict=True)
             ])  # fmt: skip
             for job, (rows, result, outcome) in enumerate(zip(pending, results, outcomes, strict=True)):
                 if outcome.status and "during log_prob" not in outcome.output:
-                    raise run.failure(outcome, "CmdStan")
+                    raise executable.failure(outcome, "CmdStan")
                 done = np.concatenate([table[:0], *output.Reader(result).batches()])
                 table[rows[: len(done)]] = done
                 pending[job] = rows[len(done) + 1 :]  # CmdStan stops at the first point that is rejected.

@@ -108,9 +108,9 @@ class CmdStanEngine:
     def generate(self, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
         self._require_room(1, len(next(iter(parameters.values()))))
         copying = self.problem.variant(copying_transformed(self._executable.program))
-        run = Executable(copying, self._executable.toolchain, self.monitor)
-        with run.scratch:
-            return {name.removeprefix(COPY_PREFIX): x for name, x in generate(run, parameters, seed).items()}
+        executable = Executable(copying, self._executable.toolchain, self.monitor)
+        with executable.scratch:
+            return {name.removeprefix(COPY_PREFIX): x for name, x in generate(executable, parameters, seed).items()}
 
     def variant(self, problem: Problem) -> "CmdStanEngine":
         check_syntax(problem.program)  # A rewriting that Stan refuses should not cost a build to find out.

@@ -14,16 +14,16 @@ from stanchion.engines.cmdstan.sampling import without_empty
 def maximise(density: CmdStanDensity, starts: Array, iterations: int, known: Known | None) -> Array:
     if density.budget.out_of_time:
         return starts
-    run, layout = density.executable, density.layout
-    results = [run.file(".csv") for _ in starts]
+    executable, layout = density.executable, density.layout
+    results = [executable.file(".csv") for _ in starts]
     method = ["optimize", "jacobian=1", f"iter={iterations}"]
     jobs = [
-        run.arguments([*method, f"init={run.file('.json', stan_json(without_empty(values)))}"], result)
+        executable.arguments([*method, f"init={executable.file('.json', stan_json(without_empty(values)))}"], result)
         for values, result in zip(initial_values(density, starts), results, strict=True)
     ]
     # At a kink in the density, Stan's line search can loop for ever.
     patience = max(density.budget.seconds_left / 8, 0.1)
-    outcomes = run.run(jobs, most_seconds=patience if patience < np.inf else None)
+    outcomes = executable.run(jobs, most_seconds=patience if patience < np.inf else None)
     ends = starts.copy()
     stalled = [row for row in range(len(starts)) if outcomes[row].killed_by]
     ends[stalled] = ascend(density.gradient, starts[stalled], iterations, known)

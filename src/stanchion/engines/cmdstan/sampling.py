@@ -32,15 +32,17 @@ class Sampled(NamedTuple):
     failures: list[tuple[int, Outcome]]
 
 
-def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, simulate: bool = False) -> Sampled:
+def sample(
+    executable: Executable, plan: Plan, inits: Inits, with_values: bool = True, simulate: bool = False
+) -> Sampled:
     """Raises if no chain finishes. To `simulate` is to run a program that has no parameters."""
-    chains = _Chains(run, plan, with_values)
-    settings = {"fixed_param": True} if simulate else _nuts_settings(run, plan)
-    jobs = _arguments(run, plan, settings, inits, chains)
-    outcomes = run.run(jobs, chains.follow, chains.read, echo=with_values)
+    chains = _Chains(executable, plan, with_values)
+    settings = {"fixed_param": True} if simulate else _nuts_settings(executable, plan)
+    jobs = _arguments(executable, plan, settings, inits, chains)
+    outcomes = executable.run(jobs, chains.follow, chains.read, echo=with_values)
     failures = [(chain + 1, outcome) for chain, outcome in enumerate(outcomes) if chain not in chains.tuned]
     if len(failures) == plan.chains:
-        raise run.failure(outcomes[0], "Chain 1")
+        raise executable.failure(outcomes[0], "Chain 1")
     finished = sorted(chains.tuned)
     kept: Any = finished if failures else slice(None)
     steps, metrics = map(np.array, zip(*(chains.tuned[chain] for chain in finished), strict=True))
@@ -55,11 +57,11 @@ def sample(run: Executable, plan: Plan, inits: Inits, with_values: bool = True, 
 class _Chains:
     """The chains' files, and the arrays that their draws go into."""
 
-    def __init__(self, run: Executable, plan: Plan, with_values: bool) -> None:
-        self.monitor, self.with_values = run.monitor, with_values
-        self.results = [run.file(".csv") for _ in range(plan.chains)]
+    def __init__(self, executable: Executable, plan: Plan, with_values: bool) -> None:
+        self.monitor, self.with_values = executable.monitor, with_values
+        self.results = [executable.file(".csv") for _ in range(plan.chains)]
         self._readers = [output.Reader(path) for path in self.results]
-        self.details = [run.file(".csv") for _ in self.results if plan.keep_unconstrained]
+        self.details = [executable.file(".csv") for _ in self.results if plan.keep_unconstrained]
         self.shape = (plan.chains, plan.saved_warmup + plan.draws)
         self.statistics = np.zeros((*self.shape, len(STATISTICS)))
         self.table = self.points = np.empty((*self.shape, 0))
@@ -116,8 +118,8 @@ class _Chains:
         path.unlink()
 
 
-def _json_files(run: Executable, contents: Sequence[Mapping[str, Any]]) -> list[str]:
-    return [str(run.file(".json", stan_json(content))) for content in contents]
+def _json_files(executable: Executable, contents: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [str(executable.file(".json", stan_json(content))) for content in contents]
 
 
 def without_empty(values: Any) -> Any:
@@ -129,37 +131,37 @@ def without_empty(values: Any) -> Any:
     return values
 
 
-def _nuts_settings(run: Executable, plan: Plan) -> dict[str, Any]:
-    adapt, metrics = plan.adapts, plan.inverse_metric
+def _nuts_settings(executable: Executable, plan: Plan) -> dict[str, Any]:
+    metrics = None if plan.inverse_metric is None else [{"inv_metric": metric} for metric in plan.inverse_metric]
     return {
         "iter_warmup": plan.warmup,
         "save_warmup": plan.save_warmup,
         "max_treedepth": plan.max_depth,
         "metric_type": "dense_e" if plan.is_dense else "diag_e",
-        "adapt_engaged": adapt,
-        "adapt_delta": float(plan.target_accept) if adapt else None,
+        "adapt_engaged": plan.adapts,
+        "adapt_delta": float(plan.target_accept) if plan.adapts else None,
         "step_size": None if plan.step_size is None else plan.step_size.tolist(),
-        "metric_file": None if metrics is None else _json_files(run, [{"inv_metric": metric} for metric in metrics]),
+        "metric_file": None if metrics is None else _json_files(executable, metrics),
     }
 
 
 def _arguments(
-    run: Executable, plan: Plan, settings: Mapping[str, Any], inits: Inits, chains: _Chains
+    executable: Executable, plan: Plan, settings: Mapping[str, Any], inits: Inits, chains: _Chains
 ) -> list[list[str]]:
     """CmdStanPy composes the arguments. Its own runner cannot be stopped, and changes the environment."""
     from cmdstanpy.cmdstan_args import CmdStanArgs, SamplerArgs
 
     arguments = CmdStanArgs(
         "model",
-        run.path,
+        executable.path,
         list(range(plan.first_chain, plan.first_chain + plan.chains)),
         SamplerArgs(iter_sampling=plan.draws * plan.thin, thin=plan.thin, **settings),
-        data=run.data_file,
-        seed=run.problem.seed,
-        inits=None if inits is None else _json_files(run, [without_empty(values) for values in inits]),
+        data=executable.data_file,
+        seed=executable.problem.seed,
+        inits=None if inits is None else _json_files(executable, [without_empty(values) for values in inits]),
         sig_figs=FULL_PRECISION,
         # Even unseen, these lines end a chain whose parent was killed outright: the pipe breaks.
-        refresh=min(max(1, plan.iterations // (100 if run.monitor.shown else 10)), 1000),
+        refresh=min(max(1, plan.iterations // (100 if executable.monitor.shown else 10)), 1000),
     )
     commands = [
         arguments.compose_command(

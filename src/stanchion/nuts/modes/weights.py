@@ -118,7 +118,7 @@ def _weighted(density: StanDensity, runs: Sequence[Run], peaks: Sequence[Peak], 
         estimates.append(log_mass(partial(restricted, mode), draws, density.log_density(draws), proposal, rng))
     log_masses, errors = np.array(estimates).T
     weights = np.exp(log_masses - log_masses.max())
-    weights, errors = _better(weights / weights.sum(), errors, labels.reshape(count * chains, length))
+    weights, errors = _visit_shares_if_better(weights / weights.sum(), errors, labels.reshape(count * chains, length))
     modes = [
         Mode(run, peak, marks.reshape(chains, length), float(weight), float(error))
         for run, peak, marks, weight, error in zip(runs, peaks, inside, weights, errors, strict=True)
@@ -137,7 +137,7 @@ def _labels(own: int, points: Array, scores: Array, peaks: Sequence[Peak]) -> Ar
     return nearest
 
 
-def _better(weights: Array, errors: Array, labels: Array) -> tuple[Array, Array]:
+def _visit_shares_if_better(weights: Array, errors: Array, labels: Array) -> tuple[Array, Array]:
     """Replace bridge sampling's weights by the time spent in each region, if all chains agree on that more closely."""
     visits = labels[:, :, None] == np.arange(len(weights))
     measured = convergence(visits)

@@ -85,7 +85,7 @@ def _proposal(warping: Warping, draws: Array) -> _Proposal | None:
     anchors = np.sort(slow[np.argsort(-before[slow], kind="stable")[:MOST_ANCHORS]])
     if not anchors.size or before[overall].max() < TROUBLING_SLOWNESS or not np.isfinite(before).all():
         return None
-    pilot = _Pilot(warping, draws, gradients, effects)
+    pilot = _PilotDraws(warping, draws, gradients, effects)
     after, coefficients = before.copy(), np.zeros((2, density.dim, len(anchors)))
     for number, anchor in enumerate(anchors):
         coefficients[:, :, number], after[anchor] = pilot.coefficients(anchor, positive[anchor])
@@ -119,7 +119,7 @@ def _cost(warp: Warp, effect: Parameter) -> float:
 
 
 @dataclass
-class _Pilot:
+class _PilotDraws:
     warping: Warping
     draws: Array
     gradients: Array

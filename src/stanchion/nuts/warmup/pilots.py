@@ -47,7 +47,7 @@ GAUSSIAN_ACCEPTANCE = 0.73
 SHORTEST_PATH_ACCEPTANCE = 0.6
 
 
-def dispersed(density: StanDensity, peak: Peak, count: int, rng: np.random.Generator) -> Array:
+def dispersed_starts(density: StanDensity, peak: Peak, count: int, rng: np.random.Generator) -> Array:
     """Starts wider than the peak's Gaussian, drawn in only where the density is far below the Gaussian's."""
     normals = OVERDISPERSION * rng.standard_normal((count, density.dim))
     for _ in range(8):
@@ -67,12 +67,14 @@ class Pilots:
         self.density, self.chains = runner.engine.density(), max(request.chains, PILOT_CHAINS)
         self.gradient_cost = gradient_cost(runner.engine.problem.program, runner.problem.data)
 
-    def unadapted(self, peak: Peak) -> Tuning:
+    def from_curvature(self, peak: Peak) -> Tuning:
         metric = metric_of_covariance(peak.root @ peak.root.T, self.gradient_cost)
-        return Tuning(dispersed(self.density, peak, self.chains, self.rng), metric, 1.4 * self.density.dim**-0.25)
+        starts = dispersed_starts(self.density, peak, self.chains, self.rng)
+        return Tuning(starts, metric, 1.4 * self.density.dim**-0.25)
 
-    def around(self, peak: Peak) -> Tuning:
-        tuning = self.unadapted(peak)
+    def adapt_at(self, peak: Peak) -> Tuning:
+        """The whole warm-up of one mode, which is the shorter the more Gaussian the mode is."""
+        tuning = self.from_curvature(peak)
         if peak.misfit < NEAR_GAUSSIAN and (quick := self._gaussian(tuning)):
             return quick
         tuning = replace(tuning, step_size=tuning.step_size / 2)

@@ -42,7 +42,7 @@ def warm_up(runner: Runner, survey: Survey | NoSurvey, request: Request) -> list
 def plans_at(pilots: Pilots, peaks: Sequence[Peak], place: str = "a maximum that the survey found") -> list[ModePlan]:
     """A plan for each mode, of which there may be fewer than there are peaks."""
     if len(peaks) == 1 and pilots.request.wants_stan_warmup:
-        modes = [(peaks[0], pilots.unadapted(peaks[0]))]
+        modes = [(peaks[0], pilots.from_curvature(peaks[0]))]
     else:
         modes = warm_modes(pilots, peaks)
     return [_tuned(pilots.request, tuning, peak, place) for peak, tuning in modes]

@@ -110,11 +110,11 @@ def warm_modes(pilots: Pilots, peaks: Sequence[Peak]) -> list[tuple[Peak, Tuning
     kept: list[tuple[Peak, Tuning]] = []
     for peak in peaks:
         if kept and peak.misfit > ATYPICAL_MISFIT:
-            scouts = pilots.arrive(pilots.unadapted(peak))
+            scouts = pilots.arrive(pilots.from_curvature(peak))
             if not (_has_left(peak, scouts) and any(_together(scouts, warm) for _, warm in kept)):
                 kept.append((peak, pilots.adapt(scouts)))
         else:
-            kept.append((peak, pilots.around(peak)))
+            kept.append((peak, pilots.adapt_at(peak)))
     return distinct_modes(kept) if len(kept) > 1 else kept
 
 
