@@ -12,7 +12,6 @@ from support import COUNTY_MODEL, ROOT
 from stanchion.core.errors import ProgramError
 from stanchion.language import tree
 from stanchion.language.printer import printed
-from stanchion.language.queries import find
 from stanchion.language.tokens import tokenise
 
 EVERY_FORM = Path(__file__).with_name("every_form.stan")
@@ -59,7 +58,7 @@ def test_spans_cover_exactly_their_text():
 def test_each_name_is_resolved_to_its_declaration():
     text = """functions { real f(real x) { return x; } } transformed data { for (x in 1:2) print(x); real x; }
         model { real y = x; { real z = y; } if (y) real z; } generated quantities { real y; real z = y; }"""
-    names = find(tree.Name, parsed(text))
+    names = tree.find(tree.Name, parsed(text))
     keys = list(dict.fromkeys(name.key for name in names))
     assert [keys.index(name.key) for name in names] == [0, 0, 1, 1, 2, 3, 2, 4, 3, 3, 5, 6, 7, 6]
     assert [key for key in keys if "@" not in key] == ["x", "y", "z"]

@@ -7,11 +7,10 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing
-from stanchion.data.factors import Factor, factor_along, factor_counted_by, factor_key, plain_label, size_of
+from stanchion.data.factors import Factor, factor_along, factor_counted_by, factor_key, factors_of_size, plain_label
 from stanchion.data.supplied import SuppliedData, is_pandas
 from stanchion.data.values import checked
 from stanchion.language.indexing import counted_size
-from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
 from stanchion.language.tree import Bound, Name, Number, Type
 
@@ -59,8 +58,7 @@ def align(
     stated = [factor for factor in factors.values() if for_fit and not factor.coded]
     earlier = list(factors.values())
     for name in (name for name in program.variables if name in carried):
-        sizes = program.types[name].sizes[: supplied.values[name].ndim]
-        for axis, size in enumerate(map(printed, sizes)):
+        for axis, size in enumerate(program.sizes[name][: supplied.values[name].ndim]):
             own = carried[name][axis] if axis < len(carried[name]) else None
             factor = factor_along(program, factors, name, axis) or _twin(program, factors, name, size, own)
             renames = own and factor in stated and factor and set(own.texts).isdisjoint(factor.texts)
@@ -83,9 +81,9 @@ def _twin(
     """Axes of the same literal size belong together if they have the same labels, as those of X and X_new do."""
     if not (own and own.is_text and size.isdigit() and (texts := set(own.texts))):
         return None
-    for key, factor in factors.items():
+    for factor in factors_of_size(factors, size):
         shared = texts.intersection(factor.texts)
-        if size_of(key) == size and (shared == texts or (shared and name not in program.fitted)):
+        if shared == texts or (shared and name not in program.fitted):
             return factor
     return None
 
@@ -120,7 +118,7 @@ def collapse_groups(
 ) -> list[str]:
     """Reduce each column that is declared with one value for each group, and so repeats it, to those values."""
     columns = {name: supplied.values[name] for name in program.names(DATA) if name in supplied.columns}
-    rows = {name: printed(sizes[0]) for name in columns if (sizes := program.types[name].sizes)}
+    rows = {name: program.sizes[name][0] for name in columns if program.sizes[name]}
     counters = {
         counted_size(program, name): name for name in reversed(rows) if counted_size(program, name) != rows[name]
     }

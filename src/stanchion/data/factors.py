@@ -11,8 +11,7 @@ from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, suggestion
 from stanchion.data.supplied import SuppliedData, is_pandas
 from stanchion.data.values import as_array, is_missing
-from stanchion.language.indexing import counted_size, indexed_axes, needs_order
-from stanchion.language.printer import printed
+from stanchion.language.indexing import counted_size, indexed_axes, needs_order, related_to_codes
 from stanchion.language.program import DATA, Program
 
 
@@ -51,11 +50,14 @@ def factor_key(size: str, variable: str) -> str:
     return f"{size}#{variable}" if size.isdigit() else size
 
 
+def factors_of_size(factors: Mapping[str, Factor], size: str | None) -> list[Factor]:
+    return [factor for key, factor in factors.items() if size_of(key) == size]
+
+
 def factor_along(program: Program, factors: Mapping[str, Factor], name: str, axis: int) -> Factor | None:
     """The labels of one axis of a variable: those of its size or, if that is a number, of what indexes it."""
-    size = printed(program.types[name].sizes[axis])
-    if size.isdigit():
-        for factor in (factor for key, factor in factors.items() if size_of(key) == size):
+    if (size := program.sizes[name][axis]).isdigit():
+        for factor in factors_of_size(factors, size):
             if any((name, axis) in indexed_axes(program, user) for user in _users(program, factor)):
                 return factor
     return factors.get(factor_key(size, f"{name}.{axis}"))
@@ -66,7 +68,7 @@ def factor_counted_by(program: Program, factors: Mapping[str, Factor], name: str
     size, axes = counted_size(program, name), indexed_axes(program, name)
     if not size or not size.isdigit():
         return factors.get(size or "")
-    for factor in (factor for key, factor in factors.items() if size_of(key) == size):
+    for factor in factors_of_size(factors, size):
         if any(user == name or axes & indexed_axes(program, user) for user in _users(program, factor)):
             return factor
     return None
@@ -79,7 +81,7 @@ def _users(program: Program, factor: Factor) -> list[str]:
 def stated_factors(program: Program, coords: Mapping[str, Any], dims: Mapping[str, Sequence[str]]) -> dict[str, Factor]:
     """The labels that `coords` give a size: by its name, by a variable that counts up to it, or through `dims`."""
     factors: dict[str, Factor] = {}
-    sizes = {printed(size) for variable in program.variables.values() for size in variable.type.sizes} if coords else ()
+    sizes = {size for name in program.variables for size in program.sizes[name]}
     for dim, given in coords.items():
         factor = Factor(dim, plain_labels(dim, given))
         if dim in sizes and dim.isidentifier():
@@ -94,7 +96,7 @@ def stated_factors(program: Program, coords: Mapping[str, Any], dims: Mapping[st
                 f"coords gives {factors[key].dim} and {dim} different labels, but both have the size {key}."
             )
     for name, names in dims.items():
-        for dim, size in zip(names, map(printed, program.types[name].sizes), strict=True):
+        for dim, size in zip(names, program.sizes[name], strict=True):
             if dim in coords and not size.isdigit():
                 factors.setdefault(size, Factor(dim, plain_labels(dim, coords[dim])))
     return factors
@@ -128,7 +130,7 @@ def encode(program: Program, supplied: SuppliedData, factors: dict[str, Factor],
     fresh: dict[int, tuple[Factor, dict[str, Any]]] = {}
     for name in (name for name in counters if _is_categorical(values[name]) or _has_text(values[name])):
         factor = factor_counted_by(program, factors, name) or _mirrored(program, factors, name, values[name])
-        if not factor and not for_fit and _has_fitted_meaning(program, name):
+        if not factor and not for_fit and related_to_codes(program, name) & program.fitted:
             if _has_text(as_array(name, values[name])):
                 raise InputError(f"{name} holds labels, but the fit was given numbers for them. Give numbers again.")
             continue
@@ -171,13 +173,8 @@ def _mirrored(program: Program, factors: Mapping[str, Factor], name: str, value:
     if name in program.fitted:
         return None
     size, seen = counted_size(program, name), set(_seen(name, value))
-    alike = [f for key, f in factors.items() if size_of(key) == size and f.coded and seen & set(f.texts)]
+    alike = [f for f in factors_of_size(factors, size) if f.coded and seen & set(f.texts)]
     return min(alike, key=lambda factor: factor.dim not in name, default=None)
-
-
-def _has_fitted_meaning(program: Program, name: str) -> bool:
-    related = {name, counted_size(program, name), *(other for other, _ in indexed_axes(program, name))}
-    return not program.fitted.isdisjoint(related)
 
 
 def _ordered_labels(program: Program, columns: Mapping[str, Any]) -> tuple[list[Any], bool]:

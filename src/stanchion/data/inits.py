@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stanchion.core.errors import InputError, unknown_name
+from stanchion.core.errors import InputError, require_known
 from stanchion.data.binding import Data, in_label_order
 from stanchion.data.supplied import read_json
 from stanchion.data.values import checked
@@ -33,8 +33,7 @@ def _checked_set(program: Program, data: Data, given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputError("inits must map parameter names to values, such as {'mu': 0.0}.")
     parameters = program.names(PARAMETERS)
-    if unknown := [name for name in given if name not in parameters]:
-        raise unknown_name("parameter", unknown[0], parameters)
+    require_known("parameter", given, parameters)
     ordered = in_label_order(program, given, data.factors)
     constants = program.constants(data.values)
     values: dict[str, Any] = {}

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stanchion.core.arrays import element_names
-from stanchion.core.errors import InputError, unknown_name
+from stanchion.core.errors import InputError, require_known, unknown_name
 from stanchion.data.factors import Factor, factor_along, plain_labels
-from stanchion.language.printer import printed
 from stanchion.language.program import Program
 
 
@@ -18,12 +17,12 @@ class Labels:
     dims: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     coords: Mapping[str, list[Any]] = field(default_factory=dict)
 
-    def along(self, name: str, shape: tuple[int, ...]) -> list[list[Any] | None]:
+    def along(self, name: str, shape: tuple[int | None, ...]) -> list[list[Any] | None]:
         """The labels of each axis of a variable, or None where it is only numbered."""
         dims = self.dims.get(name) or [None] * len(shape)
         found = [self.coords.get(dim) if dim else None for dim in dims]
         for dim, labels, size in zip(dims, found, shape, strict=True):
-            if labels is not None and len(labels) != size:
+            if labels is not None and size not in (None, len(labels)):
                 raise InputError(f"{dim} has {len(labels)} labels, but {name} has {size} elements along it.")
         return found
 
@@ -41,9 +40,9 @@ def name_dimensions(
     """Let labels follow each size to every variable declared with it, then apply the user's own `dims`."""
     private = {dim for given in dims.values() for dim in given}  # These label only the variables that name them.
     named: dict[str, list[str | None]] = {}
-    for name, variable in program.variables.items():
+    for name in program.variables:
         named[name] = []
-        for axis, size in enumerate(map(printed, variable.type.sizes)):
+        for axis, size in enumerate(program.sizes[name]):
             factor = factor_along(program, factors, name, axis)
             follows = factor and (factor.coded or factor.dim not in private)
             named[name].append(factor.dim if factor and follows else size if size.isidentifier() else None)
@@ -72,10 +71,9 @@ def checked_dims(program: Program, dims: Any) -> dict[str, list[str]]:
     """The user's `dims`, as a list of names for each variable."""
     if not isinstance(dims, Mapping):
         raise InputError("dims must map variables to the names of their dimensions, such as {'theta': ['school']}.")
+    require_known("variable", dims, program.variables)
     found = {}
     for name, given in dims.items():
-        if name not in program.variables:
-            raise unknown_name("variable", name, program.variables)
         found[name] = [str(dim) for dim in given] if isinstance(given, list | tuple) else [str(given)]
         if len(found[name]) != (rank := len(program.types[name].sizes)):
             raise InputError(f"dims gives {name} {len(found[name])} dimensions, but it has {rank}.")
@@ -86,14 +84,10 @@ def _check_labels(
     program: Program, constants: Mapping[str, Any], factors: Mapping[str, Factor], labels: Labels, name: str
 ) -> None:
     """Labels must be as many as the elements, and may rename those in the data but not shuffle them."""
-    for axis, (dim, size) in enumerate(zip(labels.dims[name], program.shape(name, constants), strict=True)):
-        if not dim or (shown := labels.coords.get(dim)) is None:
-            continue
-        if size not in (None, len(shown)):
-            raise InputError(f"{dim} has {len(shown)} labels, but {name} has {size} elements along it.")
+    for axis, shown in enumerate(labels.along(name, program.shape(name, constants))):
         factor = factor_along(program, factors, name, axis)
-        if factor and factor.labels != shown and set(factor.labels) == set(shown):
+        if factor and shown and factor.labels != shown and set(factor.labels) == set(shown):
             raise InputError(
-                f"The labels of {dim} are in another order than those of {factor.dim}, which {name} follows. "
-                f"State the order once, with coords={{{factor.dim!r}: [...]}}."
+                f"The labels of {labels.dims[name][axis]} are in another order than those of {factor.dim}, which "
+                f"{name} follows. State the order once, with coords={{{factor.dim!r}: [...]}}."
             )

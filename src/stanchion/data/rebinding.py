@@ -13,12 +13,11 @@ from stanchion.data.labels import Labels, name_dimensions
 from stanchion.data.sizes import count_groups, fill_empty, solve_sizes
 from stanchion.data.supplied import SuppliedData, gather, is_pandas
 from stanchion.data.values import stan_json
-from stanchion.language.evaluation import evaluate
-from stanchion.language.indexing import counted_size, indexed_axes, size_variables
-from stanchion.language.printer import printed
+from stanchion.language.evaluation import evaluate_bound
+from stanchion.language.indexing import counted_size, related_to_codes, size_variables
 from stanchion.language.program import DATA, PARAMETERS, Program
 from stanchion.language.queries import identifiers
-from stanchion.language.tree import SQUARE_KINDS
+from stanchion.language.tree import SQUARE_KINDS, Type
 
 
 class NewData(NamedTuple):
@@ -37,7 +36,7 @@ def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> NewDat
             del supplied.values[name]  # An outcome that is yet to be seen.
             supplied.columns.remove(name)
     given, rows = set(supplied.values), row_sizes(program, supplied.values)
-    new_rows = {size for size in rows if size in given or any(size in _sizes(program, c) for c in supplied.columns)}
+    new_rows = {size for size in rows if size in given or _having(program, size) & supplied.columns}
     factors = _lasting_factors(program, old, given, new_rows, rows)
     convert(program, supplied, factors, old.values)
     _settle_sizes(program, old, supplied, factors)
@@ -48,18 +47,17 @@ def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> NewDat
     return NewData(Data(values, _labels(program, old, values, factors, rows, changed), factors), changed, unknown)
 
 
-def _sizes(program: Program, name: str) -> list[str]:
-    return [printed(size) for size in program.types[name].sizes]
+def _having(program: Program, size: str) -> set[str]:
+    """The data that are declared with this size."""
+    return {name for name in program.names(DATA) if size in program.sizes[name]}
 
 
 def row_sizes(program: Program, names: Iterable[str]) -> set[str]:
     """The sizes that count the rows of these variables: those that neither parameters nor groups have too."""
-    counters = [name for name in program.names(DATA) if name in program.fitted and counted_size(program, name)]
-    groups = {
-        counted_size(program, name) for name in counters if counted_size(program, name) not in _sizes(program, name)
-    }
-    others = groups.union(*(_sizes(program, name) for name in program.names(PARAMETERS)))
-    return {size for name in names for size in [s for s in _sizes(program, name) if s not in others][:1]}
+    counted = {name: counted_size(program, name) for name in program.names(DATA) if name in program.fitted}
+    groups = {size for name, size in counted.items() if size not in program.sizes[name]}
+    others = groups.union(*(program.sizes[name] for name in program.names(PARAMETERS)))
+    return {size for name in names for size in [s for s in program.sizes[name] if s not in others][:1]}
 
 
 def _refuse_unknown_names(program: Program, supplied: SuppliedData, expects_values: bool) -> None:
@@ -67,7 +65,7 @@ def _refuse_unknown_names(program: Program, supplied: SuppliedData, expects_valu
     declared = program.names(DATA)
     left = [name for name in declared if name not in supplied.values]
     for key in supplied.spare_keys:
-        if suggestion(key, left) or any(_sizes(program, name) and name not in program.observed for name in left):
+        if suggestion(key, left) or any(program.sizes[name] and name not in program.observed for name in left):
             raise unknown_name("data variable", key, declared)
     if expects_values and not supplied.values and (supplied.spare_keys or supplied.spare_headers):
         raise unknown_name("data variable", (supplied.spare_keys + supplied.spare_headers)[0], declared)
@@ -79,23 +77,21 @@ def _lasting_factors(
     """The fit's labels, less those of rows that are replaced and of groups that only prediction knows."""
     ended: list[Factor | None] = []
     for name in given:
-        for axis, size in enumerate(_sizes(program, name)):
-            staying = [n for n in program.names(DATA) if size in _sizes(program, n) and n not in given]
-            if size in new_rows or (size in rows and set(staying) <= set(program.observed)):
+        for axis, size in enumerate(program.sizes[name]):
+            if size in new_rows or (size in rows and _having(program, size) - given <= set(program.observed)):
                 factor = factor_along(program, old.factors, name, axis)
                 ended.append(factor if factor and not factor.coded else None)
         if (factor := factor_counted_by(program, old.factors, name)) and given.issuperset(factor.coded):
             size = counted_size(program, name) or ""
-            related = {*factor.coded, size, *(other for other, _ in indexed_axes(program, name))}
-            staying = [n for n in program.names(DATA) if size in _sizes(program, n) and n not in given]
-            if program.fitted.isdisjoint(related) and size.isidentifier() and not staying:
+            related = related_to_codes(program, name).union(factor.coded)
+            if program.fitted.isdisjoint(related) and size.isidentifier() and _having(program, size) <= given:
                 ended.append(factor)
     return {key: copy.deepcopy(f) for key, f in old.factors.items() if not any(f is other for other in ended)}
 
 
 def _settle_sizes(program: Program, old: Data, supplied: SuppliedData, factors: Mapping[str, Factor]) -> None:
     """Numbers that the new values do not imply are the fit's. So are its group counts, which new rows may not reach."""
-    scalars = [name for name in program.names(DATA) if not _sizes(program, name)]
+    scalars = [name for name in program.names(DATA) if not program.sizes[name]]
     solve_sizes(program, supplied, factors)
     of_parameters = program.ancestors(program.names(PARAMETERS))
     supplied.values = {name: old.values[name] for name in scalars if name in of_parameters} | supplied.values
@@ -109,24 +105,23 @@ def _settle_sizes(program: Program, old: Data, supplied: SuppliedData, factors: 
 def _carry_over(program: Program, old: Data, supplied: SuppliedData, rows: set[str], new_rows: set[str]) -> list[str]:
     """Keep the fit's values where they still apply. Return the names of the rest, which get stand-ins."""
     edited = [name for name, value in supplied.values.items() if not _same(value, old.values[name])]
-    edited_rows = {size for name in edited for size in _sizes(program, name) if size in rows}
+    edited_rows = {size for name in edited for size in program.sizes[name] if size in rows}
     fill_empty(program, supplied)
     unknown = []
     for name in (name for name in program.names(DATA) if name not in supplied.values):
-        value, shape = old.values[name], program.shape(name, supplied.values)
-        resized = any(now not in (None, was) for now, was in zip(shape, _shape(value), strict=False))
+        value = old.values[name]
+        before = value.shape if isinstance(value, np.ndarray) else (len(value),)
+        lengths = list(zip(before, program.shape(name, supplied.values), strict=False))
+        resized = any(now not in (None, was) for was, now in lengths)
         # The fit's outcomes belong to the fit's predictors, even if the rows are the same.
-        stale = not (new_rows | edited_rows if name in program.observed else new_rows).isdisjoint(_sizes(program, name))
+        stale = not (new_rows | edited_rows if name in program.observed else new_rows).isdisjoint(program.sizes[name])
         bounds = identifiers(*program.types[name].constraints)
         if resized or stale or (name in program.observed and not bounds.isdisjoint(edited)):
-            value = _stand_in(program, name, value, supplied.values)
+            shape = tuple(was if now is None else now for was, now in lengths)
+            value = _stand_in(program.types[name], shape, value, supplied.values)
             unknown.append(name)
         supplied.values[name] = value
     return unknown
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return value.shape if isinstance(value, np.ndarray) else (len(value),)
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -135,10 +130,8 @@ def _same(one: Any, other: Any) -> bool:
     return isinstance(one, dict | list) and stan_json({"": one}) == stan_json({"": other})
 
 
-def _stand_in(program: Program, name: str, old: Any, known: Mapping[str, Any]) -> Any:
+def _stand_in(declared: Type, shape: tuple[int, ...], old: Any, known: Mapping[str, Any]) -> Any:
     """Values that Stan will accept for data that were not given. Nothing computed from them is returned."""
-    declared, sizes = program.types[name], program.shape(name, known)
-    shape = tuple(was if now is None else now for now, was in zip(sizes, _shape(old), strict=False))
     if isinstance(old, list):
         return [old[row % len(old)] for row in range(shape[0] if old else 0)]
     if declared.kind in SQUARE_KINDS:
@@ -146,10 +139,8 @@ def _stand_in(program: Program, name: str, old: Any, known: Mapping[str, Any]) -
     if declared.kind.endswith("ordered") and shape[-1] != old.shape[-1]:
         return np.broadcast_to(np.arange(1.0, shape[-1] + 1), shape)
     values = np.resize(old, shape) if old.size else np.ones(shape, old.dtype)
-    bounds = [
-        evaluate(declared.bounds[side], known) if side in declared.bounds else None for side in ("lower", "upper")
-    ]
-    return values if all(bound is None for bound in bounds) else np.clip(values, *bounds)
+    lower, upper = (evaluate_bound(declared, side, known) for side in ("lower", "upper"))
+    return values if lower is None and upper is None else np.clip(values, lower, upper)
 
 
 def _labels(
@@ -167,9 +158,9 @@ def _labels(
     for name, names in old.labels.dims.items():
         dims[name] = list(fresh.dims[name])
         lengths = zip(program.shape(name, before), program.shape(name, after), strict=True)
-        for axis, (dim, size, (was, now)) in enumerate(zip(names, _sizes(program, name), lengths, strict=True)):
+        for axis, (dim, size, (was, now)) in enumerate(zip(names, program.sizes[name], lengths, strict=True)):
             earlier, later = (factor_along(program, f, name, axis) for f in (old.factors, factors))
-            other_rows = size in rows and not later and any(size in _sizes(program, other) for other in changed)
+            other_rows = size in rows and not later and _having(program, size) & changed
             if was == now and (earlier and earlier.labels) == (later and later.labels) and not other_rows:
                 dims[name][axis] = dim
                 coords |= {dim: old.labels.coords[dim]} if dim and dim in old.labels.coords else {}

@@ -55,7 +55,7 @@ def _lengths(value: object, rank: int) -> tuple[int, ...]:
 
 def count_groups(program: Program, supplied: SuppliedData, columns: Iterable[str]) -> None:
     """Take the number of groups, if still unknown, from the highest group number in a table's columns."""
-    declared = {printed(size) for declared in program.types.values() for size in declared.sizes}
+    declared = {size for sizes in program.sizes.values() for size in sizes}
     for name in sorted(columns):
         size = counted_size(program, name)
         if size not in declared or size in supplied.values or not size.isidentifier():
@@ -85,9 +85,9 @@ def _solve(program: Program, supplied: SuppliedData, size: Expression, length: i
     unknowns = {name for name in identifiers(size) if name in program.variables and name not in values}
     if len(unknowns) != 1:
         return
-    variable = program.variables[name := unknowns.pop()]
+    declared = program.types[name := unknowns.pop()]
     misspelt = any(key.casefold() == name.casefold() for key in supplied.spare_keys)
-    if variable.block != DATA or variable.type.kind != "int" or variable.type.sizes or misspelt:
+    if not program.is_in(name, DATA) or declared.kind != "int" or declared.sizes or misspelt:
         return
     if isinstance(size, Name):
         values[name] = np.array(length)

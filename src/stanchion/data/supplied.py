@@ -13,21 +13,9 @@ from stanchion.core.files import PathLike, read_text
 from stanchion.language.indexing import counted_size, size_variables
 from stanchion.language.program import DATA, Program
 
-OTHER_FORMATS = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".parquet",
-    ".feather",
-    ".rds",
-    ".rdata",
-    ".r",
-    ".nc",
-    ".npy",
-    ".npz",
-    ".gz",
-    ".zip",
-)
+OTHER_FORMATS = {
+    ".xlsx", ".xls", ".ods", ".parquet", ".feather", ".rds", ".rdata", ".r", ".nc", ".npy", ".npz", ".gz", ".zip",
+}  # fmt: skip
 
 
 @dataclass
@@ -108,7 +96,8 @@ def _headers(table: Any) -> list[str]:
 def _positions(program: Program, name: str, headers: list[str]) -> list[int]:
     """The column with this name, if need be in another case or with spaces for underscores."""
     positions = [i for i, header in enumerate(headers) if header == name]
-    if not positions and not _is_size(program, name):  # A column `n` of counts is not the size N.
+    is_size = not program.sizes[name] and name in size_variables(program)
+    if not positions and not is_size:  # A column `n` of counts is not the size N.
         alike = (i for i, header in enumerate(headers) if _folded(header) == _folded(name))
         positions = [i for i in alike if not program.is_in(headers[i], DATA)]
     if len(positions) > 1:
@@ -138,10 +127,6 @@ def _take_columns(program: Program, table: Any, supplied: SuppliedData) -> set[s
 
 def _folded(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.casefold())
-
-
-def _is_size(program: Program, name: str) -> bool:
-    return not program.types[name].sizes and name in size_variables(program)
 
 
 def _numbered(program: Program, name: str, headers: list[str]) -> list[int]:

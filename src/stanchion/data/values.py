@@ -14,7 +14,7 @@ import orjson
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, LimitError, listing
 from stanchion.core.limits import DATA_VALUES
-from stanchion.language.evaluation import evaluate, evaluate_size
+from stanchion.language.evaluation import evaluate_bound, evaluate_size
 from stanchion.language.printer import printed
 from stanchion.language.tree import Type
 
@@ -130,7 +130,7 @@ def _refuse_missing(name: str, array: Array, declared: Type) -> None:
 
 def _refuse_out_of_bounds(name: str, array: Array, declared: Type, known: Mapping[str, Any]) -> None:
     for side, beyond in (("lower", np.less), ("upper", np.greater)):
-        bound = evaluate(declared.bounds[side], known) if side in declared.bounds else None
+        bound = evaluate_bound(declared, side, known)
         if bound is None or np.shape(bound) != array.shape[array.ndim - np.ndim(bound) :]:
             continue
         if (wrong := beyond(array, bound)).any():

@@ -6,12 +6,13 @@ account, so a variable may depend on less than is found here.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from stanchion.language import tree
 from stanchion.language.queries import header, identifiers, measured, outside_brackets, uses
-from stanchion.language.tree import Node, children, walk
+from stanchion.language.source import Source
+from stanchion.language.tree import Node, children, find, walk
 
 TARGET = "target"
 
@@ -47,13 +48,13 @@ class Surroundings:
     tested: frozenset[str] = frozenset()
 
     def within(self, node: Node, data: Mapping[str, tree.Type]) -> "Surroundings":
-        inner = replace(self, is_nested=True)
-        if isinstance(node, tree.If | tree.While):
-            tested = self.tested | {name.key for name, _ in uses(node.condition)}
-            inner = replace(inner, reads=self.reads | reads(data, node.condition), tested=tested)
-        if isinstance(node, tree.While | tree.For | tree.ForEach):
-            inner = replace(inner, reads=self.reads | reads(data, *header(node)), loops=(*self.loops, node))
-        return inner
+        tests = header(node) if isinstance(node, tree.If | tree.While) else []
+        return Surroundings(
+            is_nested=True,
+            loops=(*self.loops, node) if isinstance(node, tree.While | tree.For | tree.ForEach) else self.loops,
+            reads=self.reads | reads(data, *header(node)),
+            tested=self.tested | {name.key for name, _ in uses(*tests)},
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,29 +67,23 @@ class SimpleStatement:
     around: Surroundings
     data: Mapping[str, tree.Type]
 
-    @cached_property
-    def _nodes(self) -> list[Node]:
-        return list(walk(self.node))
-
-    def find[T: Node](self, kind: type[T]) -> list[T]:
-        return [node for node in self._nodes if isinstance(node, kind)]
-
     def calls(self, *suffixes: str) -> bool:
         """Whether it calls a function whose name ends in one of these."""
-        return any(call.function.endswith(suffixes) for call in self.find(tree.Call))
+        return any(call.function.endswith(suffixes) for call in find(tree.Call, self.node))
 
     @cached_property
     def words(self) -> set[str]:
         """The names of all variables, functions and distributions in it."""
-        return {
-            *(name.identifier for name in self.find(tree.Name)),
-            *(call.function for call in self.find(tree.Call)),
-            *(tilde.distribution for tilde in self.find(tree.Tilde)),
-        }
+        functions = {call.function for call in find(tree.Call, self.node)}
+        return identifiers(self.node) | functions | {tilde.distribution for tilde in find(tree.Tilde, self.node)}
 
     @property
     def declarators(self) -> tuple[tree.Declarator, ...]:
         return self.node.declarators if isinstance(self.node, tree.Declaration) else ()
+
+    @property
+    def declared(self) -> list[str]:
+        return [declarator.name.key for declarator in self.declarators]
 
     @property
     def loop_variables(self) -> set[str]:
@@ -97,7 +92,7 @@ class SimpleStatement:
     @cached_property
     def assigned(self) -> set[str]:
         """What it declares or gives a value to."""
-        keys = {declarator.name.key for declarator in self.declarators}
+        keys = set(self.declared)
         match self.node:
             case tree.Assignment(left):
                 keys = {node.key for node in outside_brackets(left) if isinstance(node, tree.Name)}
@@ -112,13 +107,12 @@ class SimpleStatement:
     @cached_property
     def inputs(self) -> set[str]:
         """What it reads, its surroundings included. An assignment may keep part of its variable, so reads that too."""
-        declared = {declarator.name.key for declarator in self.declarators}
-        return (reads(self.data, self.node) | self.around.reads) - declared
+        return (reads(self.data, self.node) | self.around.reads).difference(self.declared)
 
 
 def simple_statements(
-    body: tree.Statement, data: Mapping[str, tree.Type]
-) -> Iterator[tuple[tree.Statement, Surroundings]]:
+    source: Source, block: str, body: tree.Statement, data: Mapping[str, tree.Type]
+) -> Iterator[SimpleStatement]:
     pending = [(body, Surroundings())]
     while pending:
         node, around = pending.pop()
@@ -127,7 +121,7 @@ def simple_statements(
                 around = around.within(node, data)
             pending += [(child, around) for child in reversed(inner)]
         elif not isinstance(node, tree.Compound | tree.Skip):
-            yield node, around
+            yield SimpleStatement(node, block, source.line_at(node.span[0]), around, data)
 
 
 def direct_inputs(statements: list[SimpleStatement]) -> Graph:

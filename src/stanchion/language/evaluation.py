@@ -86,6 +86,10 @@ def evaluate_size(expression: tree.Expression, known: Mapping[str, Any]) -> int 
     return int(value) if value is not None and np.ndim(value) == 0 and _is_int(value) else None
 
 
+def evaluate_bound(declared: tree.Type, side: str, known: Mapping[str, Any]) -> Any:
+    return evaluate(declared.bounds[side], known) if side in declared.bounds else None
+
+
 def _value(node: tree.Node, operands: list[Any], known: Mapping[str, Any]) -> Any:
     match node:
         case tree.Number() if not isinstance(node.value, complex):

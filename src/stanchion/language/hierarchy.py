@@ -94,7 +94,7 @@ def non_centred_declaration(program: Program, hierarchy: Hierarchy) -> str | Non
     declared = program.types[hierarchy.effect]
     visible = set(program.names(DATA, TRANSFORMED_DATA, PARAMETERS)) - {hierarchy.effect}
     needed = identifiers(hierarchy.location, hierarchy.scale)
-    if declared.bounds or declared.kind not in ("real", "vector", "row_vector", "matrix") or not needed <= visible:
+    if declared.bounds or declared.kind not in tree.PLAIN_KINDS or not needed <= visible:
         return None
     affine = tree.Bound("offset", hierarchy.location), tree.Bound("multiplier", hierarchy.scale)
     return declaration(replace(declared, constraints=affine), hierarchy.effect)
@@ -106,11 +106,11 @@ def non_centred(program: Program, effects: Iterable[str]) -> Program:
         hierarchy = next((h for h in centred_hierarchies(program) if h.effect == effect), None)
         if not hierarchy or not (affine := non_centred_declaration(program, hierarchy)):
             continue
-        own = program.variables[effect].statement
-        others = [declarator.name.key for declarator in own.declarators if declarator.name.key != effect]
+        own = program.variables[effect]
+        others = [name for name in own.declared if name != effect]
         remainder = declaration(program.types[effect], *others) if others else ""
         needed = {effect} | identifiers(hierarchy.location, hierarchy.scale)
-        after = max(program.variables[name].statement.node.span[1] for name in needed)
+        after = max(program.variables[name].node.span[1] for name in needed)
         program = edited(program, [(own.node.span, remainder), inserted(after, f" {affine}")])
     return program
 

@@ -7,8 +7,6 @@ from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, FUNCTIONS, Program
 from stanchion.language.queries import (
-    find,
-    identifiers,
     is_whole_number,
     last_operand,
     leading_name,
@@ -16,6 +14,7 @@ from stanchion.language.queries import (
     outside_brackets,
     unindexed,
 )
+from stanchion.language.tree import find
 
 ARITHMETIC = {"+", "-", "*", "/", ".*", "./", "^", "<", "<=", ">", ">="}
 CONVERSIONS = {"to_vector", "to_row_vector", "to_matrix"}
@@ -24,7 +23,7 @@ CONVERSIONS = {"to_vector", "to_row_vector", "to_matrix"}
 @lru_cache(maxsize=64)
 def size_variables(program: Program) -> set[str]:
     """The variables that occur in a declared size."""
-    return identifiers(*(size for declared in program.types.values() for size in declared.sizes))
+    return {name.identifier for declared in program.types.values() for name in find(tree.Name, *declared.sizes)}
 
 
 def indexed_axes(program: Program, name: str) -> set[tuple[str, int]]:
@@ -35,7 +34,7 @@ def indexed_axes(program: Program, name: str) -> set[tuple[str, int]]:
 @lru_cache(maxsize=64)
 def _axes_by_index(program: Program) -> dict[str, set[tuple[str, int]]]:
     found = defaultdict(set)
-    for indexed in (node for statement in program.statements for node in statement.find(tree.Indexed)):
+    for indexed in find(tree.Indexed, *(statement.node for statement in program.statements)):
         # [i, j] may also be written [i][j], but after a slice the axes are counted anew.
         base = indexed.base
         earlier: list[tree.Node] = []
@@ -59,13 +58,18 @@ def counted_size(program: Program, name: str) -> str | None:
     lower, upper = declared.bounds.get("lower"), declared.bounds.get("upper")
     if declared.kind != "int" or lower not in (None, tree.Number("1")):
         return None
-    sizes = {printed(program.types[other].sizes[axis]) for other, axis in indexed_axes(program, name)}
+    sizes = {program.sizes[other][axis] for other, axis in indexed_axes(program, name)}
     if not upper:
         return sizes.pop() if len(sizes) == 1 else None
     if isinstance(upper, tree.Name) and program.is_in(upper.key, DATA) and program.types[upper.key].sizes:
         return None  # Each element has its own bound, as successes have their trials.
     is_outcome = any(kind.startswith(("categorical", "ordered")) for kind in _distributions(program, name))
     return printed(upper) if lower or sizes or is_outcome else None
+
+
+def related_to_codes(program: Program, name: str) -> set[str]:
+    """The integers `name`, the size that they count up to, and the variables that they index."""
+    return {name, counted_size(program, name) or name, *(other for other, _ in indexed_axes(program, name))}
 
 
 def _distributions(program: Program, name: str) -> list[str]:

@@ -10,7 +10,7 @@ from stanchion.language.dependencies import SimpleStatement
 from stanchion.language.evaluation import evaluate, evaluate_size
 from stanchion.language.program import DATA, PARAMETERS, TRANSFORMED_DATA, Function, Program
 from stanchion.language.queries import measured, uses
-from stanchion.language.tree import Expression
+from stanchion.language.tree import Expression, find
 
 DEEPEST_CALL = 4
 
@@ -41,7 +41,7 @@ def longest_loop(program: Program, constants: Mapping[str, Any], branching: bool
         return Repetition()
     frame = _CallFrame(dict(constants), program.descendants(program.names(PARAMETERS)) if branching else set())
     for name in program.names(TRANSFORMED_DATA):
-        _declare(program.variables[name].statement.node, frame.known)
+        _declare(program.variables[name].node, frame.known)
     return max(_repetitions(program, statements, frame, branching), default=Repetition())
 
 
@@ -71,8 +71,8 @@ def _repetitions(
 
 def _own_calls(program: Program, statement: SimpleStatement) -> Iterator[tuple[Function, tuple[Expression, ...]]]:
     """The user's functions that a statement may call, with their arguments."""
-    calls = statement.find(tree.Call)
-    for tilde in statement.find(tree.Tilde):
+    calls = find(tree.Call, statement.node)
+    for tilde in find(tree.Tilde, statement.node):
         calls += [tree.Call(tilde.distribution + end, (tilde.left, *tilde.arguments)) for end in ("_lpdf", "_lpmf")]
     for call in calls:
         name, arguments = call.function, call.arguments
@@ -128,4 +128,4 @@ def _uses_any(node: tree.Node, keys: set[str]) -> bool:
 def _tests(statement: SimpleStatement, varying: set[str]) -> bool:
     if not varying.isdisjoint(statement.around.tested):
         return True
-    return any(_uses_any(choice.condition, varying) for choice in statement.find(tree.Conditional))
+    return any(_uses_any(choice.condition, varying) for choice in find(tree.Conditional, statement.node))

@@ -34,7 +34,7 @@ def compile_error(source: Source, message: str) -> ProgramError:
     if not found:
         return ProgramError(f"{source.name}: {message.strip()[-600:]}")
     line, column = int(found[1]), int(found[2])
-    text = source.line_text(line)
+    text = "".join(source.text.split("\n")[line - 1 : line])
     reasons = re.split(r"^\s*-{20,}$", message[found.start() :], flags=re.MULTILINE)[-1].strip().splitlines()
     reasons = [reason for reason in reasons if not reason.startswith("make")][:6]
     if not reasons:  # stanli cuts its message short, and a very long line leaves no room for the reason.
@@ -60,18 +60,18 @@ def missing_bounds(program: Program) -> list[str]:
     """Say where a parameter may take values at which its own distribution has no density."""
     hints = []
     for left, distribution, arguments, statement in program.distributed:
-        variable = program.variables.get(leading_name(left))
-        if not variable or variable.block != PARAMETERS or variable.type.kind not in ("real", "vector", "row_vector"):
+        name = leading_name(left)
+        if not program.is_in(name, PARAMETERS) or program.types[name].kind not in ("real", "vector", "row_vector"):
             continue
         support = {"lower": "0"} if distribution in POSITIVE else {}
         if distribution in ("uniform", "beta"):
             ends = map(printed, arguments) if distribution == "uniform" else "01"
             support = dict(zip(("lower", "upper"), ends, strict=False))
         is_direct = isinstance(left, tree.Name) or isinstance(left_edge(left)[-2], tree.Indexed)
-        if is_direct and any(side not in variable.type.bounds for side in support):
+        if is_direct and any(side not in program.types[name].bounds for side in support):
             bounds = ", ".join(f"{side}={end}" for side, end in support.items())
             hints.append(
-                f"{program.source.place(statement.line)}: {variable.name} has the {distribution} distribution, "
+                f"{program.source.place(statement.line)}: {name} has the {distribution} distribution, "
                 f"but its declaration lacks the bound. Declare it with <{bounds}>."
             )
     return hints
@@ -80,7 +80,7 @@ def missing_bounds(program: Program) -> list[str]:
 def unused_parameters(program: Program, constants: Mapping[str, Any]) -> list[str]:
     """Parameters with an unbounded range that the model never mentions."""
     used = program.ancestors([TARGET])
-    open_kinds = ("real", "vector", "row_vector", "matrix", "ordered", "positive_ordered", "cov_matrix")
+    open_kinds = tree.PLAIN_KINDS | {"ordered", "positive_ordered", "cov_matrix"}
     return [
         name
         for name in program.names(PARAMETERS)

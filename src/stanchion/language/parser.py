@@ -4,7 +4,7 @@ The parser takes all that Stan takes, and checks no more than it needs to build 
 is for Stan to say.
 
 Stan sets no limit on nesting and Python does, so the rules are generators. Where the grammar recurses, a rule yields
-the rule that it needs, and `_run` sends back the result.
+the rule that it needs, and `run` sends back the result, with the span of the text that the rule took.
 """
 
 from collections.abc import Callable, Generator
@@ -15,13 +15,12 @@ from stanchion.core.errors import ProgramError
 from stanchion.language import tree
 from stanchion.language.source import Source
 from stanchion.language.tokens import Token, tokenise
-from stanchion.language.tree import Expression, Span, Statement
+from stanchion.language.tree import Expression, Index, Node, Statement
 
 type Rule[T] = Generator[Any, Any, T]
 
-KINDS = tree.SQUARE_KINDS | {
-    "int", "real", "complex", "vector", "row_vector", "matrix", "tuple",
-    "complex_vector", "complex_row_vector", "complex_matrix",
+KINDS = tree.PLAIN_KINDS | tree.SQUARE_KINDS | {
+    "int", "tuple", "complex", "complex_vector", "complex_row_vector", "complex_matrix",
     "simplex", "unit_vector", "ordered", "positive_ordered", "sum_to_zero_vector", "sum_to_zero_matrix",
     "row_stochastic_matrix", "column_stochastic_matrix",
 }  # fmt: skip
@@ -29,29 +28,14 @@ ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", ".*=", "./="}
 
 
 def parse(source: Source) -> tree.Tree:
-    return _run(_Parser(source).program())
+    parser = _Parser(source)
+    return parser.run(parser.program())
 
 
 @lru_cache(maxsize=256)
 def parse_expression(text: str) -> Expression:
     parser = _Parser(Source.from_text(text, "expression", ()))
-    expression = _run(parser.expression())
-    if parser.next.kind != "end":
-        raise parser.error("the end")
-    return expression
-
-
-def _run[T](rule: Rule[T]) -> T:
-    unfinished: list[Rule[Any]] = [rule]
-    result: Any = None
-    while unfinished:
-        try:
-            unfinished.append(unfinished[-1].send(result))
-            result = None
-        except StopIteration as finished:
-            unfinished.pop()
-            result = finished.value
-    return result
+    return parser.run(parser.expression())
 
 
 def _array_literals(tokens: list[Token]) -> set[int]:
@@ -79,6 +63,28 @@ class _Parser:
         self.next = self.tokens[0]
         self.locals: dict[str, int] = {}  # Stan forbids shadowing, so one table serves all open scopes.
 
+    def run[T](self, rule: Rule[T]) -> T:
+        """Apply a rule to the whole text."""
+        unfinished: list[tuple[Rule[Any], int]] = [(rule, self.next.start)]
+        result: Any = None
+        while unfinished:
+            try:
+                unfinished.append((unfinished[-1][0].send(result), self.next.start))
+                result = None
+            except StopIteration as finished:
+                result, start = finished.value, unfinished.pop()[1]
+                if isinstance(result, Node):
+                    self.spanning(start, result)
+        if self.next.kind != "end":
+            raise self.error("the end")
+        return result
+
+    def spanning[T: Node](self, start: int, node: T) -> T:
+        """Give a new node the text from `start` to the last token taken."""
+        last = self.tokens[self.position - 1]
+        object.__setattr__(node, "span", (start, max(start, last.start + len(last.text))))
+        return node
+
     # Tokens
 
     def advance(self) -> str:
@@ -103,13 +109,9 @@ class _Parser:
         return self.advance()
 
     def error(self, expected: str) -> ProgramError:
-        place = self.source.place(self.source.text.count("\n", 0, self.next.start) + 1)
+        place = self.source.place(self.source.line_at(self.next.start))
         found = repr(self.next.text[:40]) if self.next.text else "the end"
         return ProgramError(f"{place}: expected {expected}, but found {found}.")
-
-    def since(self, start: int) -> Span:
-        last = self.tokens[self.position - 1]
-        return start, last.start + len(last.text)
 
     def listed[T](self, item: Callable[[], Rule[T]], closer: str) -> Rule[tuple[T, ...]]:
         """Items between commas, and the closing bracket. A tuple of one has a comma after it."""
@@ -120,14 +122,20 @@ class _Parser:
                 self.expect(",")
         return tuple(items)
 
+    def separated[T](self, item: Callable[[], Rule[T]]) -> Rule[tuple[T, ...]]:
+        """One item, and another after each comma."""
+        items = [(yield item())]
+        while self.accept(","):
+            items.append((yield item()))
+        return tuple(items)
+
     # Scopes
 
     def new_name(self, is_local: bool = True) -> tree.Name:
-        start = self.next.start
-        identifier = self.word()
+        start, identifier = self.next.start, self.word()
         if is_local:
             self.locals[identifier] = start
-        return tree.Name(identifier, declared_at=self.locals.get(identifier), span=self.since(start))
+        return self.spanning(start, tree.Name(identifier, declared_at=self.locals.get(identifier)))
 
     def scoped[T](self, rule: Rule[T]) -> Rule[T]:
         """Forget afterwards what the rule declares."""
@@ -142,130 +150,90 @@ class _Parser:
     def program(self) -> Rule[tree.Tree]:
         blocks = []
         while self.next.kind != "end":
-            start, name = self.next.start, self.word()
-            if name in ("transformed", "generated"):
-                name += " " + self.word()
-            if name == "functions":
-                body = yield self.compound(lambda: self.scoped(self.function()))
-            elif name == "model":
-                body = yield self.compound(self.statement)
-            else:
-                body = yield self.compound(lambda: self.statement(is_local=False))
-            blocks.append(tree.ProgramBlock(name, body, span=self.since(start)))
-        return tree.Tree(tuple(blocks), span=(0, len(self.source.text)))
+            blocks.append((yield self.block()))
+        return tree.Tree(tuple(blocks))
+
+    def block(self) -> Rule[tree.ProgramBlock]:
+        name = self.word()
+        if name in ("transformed", "generated"):
+            name += " " + self.word()
+        if name == "functions":
+            return tree.ProgramBlock(name, (yield self.compound(lambda: self.scoped(self.function()))))
+        return tree.ProgramBlock(name, (yield self.compound(lambda: self.statement(is_local=name == "model"))))
 
     def function(self) -> Rule[Statement]:
-        start = self.next.start
         returns = yield self.unsized_type()
         name = self.word()
         self.expect("(")
-        arguments = yield from self.listed(self.argument, ")")
+        arguments = yield self.listed(self.argument, ")")
         body = None if self.accept(";") else (yield self.compound(self.statement))
-        return tree.FunctionDefinition(returns, name, arguments, body, span=self.since(start))
+        return tree.FunctionDefinition(returns, name, arguments, body)
 
     def argument(self) -> Rule[tree.Argument]:
-        start, is_data = self.next.start, self.accept("data")
-        declared = yield self.unsized_type()
-        return tree.Argument(declared, self.new_name(), is_data, span=self.since(start))
+        is_data = self.accept("data")
+        return tree.Argument((yield self.unsized_type()), self.new_name(), is_data)
 
     # Types
 
     def unsized_type(self) -> Rule[tree.UnsizedType]:
-        start, rank = self.next.start, 0
-        if self.accept("array"):
-            self.expect("[")
-            rank = 1
-            while self.accept(","):
-                rank += 1
-            self.expect("]")
+        rank = len((yield self.indices())) if self.accept("array") else 0
         kind = self.word()
-        members = (yield from self.listed(self.unsized_type, ")")) if kind == "tuple" and self.accept("(") else ()
-        return tree.UnsizedType(kind, rank, members, span=self.since(start))
+        members = (yield self.listed(self.unsized_type, ")")) if kind == "tuple" and self.accept("(") else ()
+        return tree.UnsizedType(kind, rank, members)
 
     def sized_type(self) -> Rule[tree.Type]:
-        start = self.next.start
-        array_sizes = (yield from self.sizes()) if self.accept("array") else ()
+        array_sizes = (yield self.expressions("[", "]")) if self.accept("array") else ()
         if self.next.text not in KINDS:
             raise self.error("a type")
         kind = self.advance()
-        members = (yield from self.listed(self.sized_type, ")")) if kind == "tuple" and self.accept("(") else ()
-        constraints = (yield from self.listed(self.bound, ">")) if self.accept("<") else ()
-        element_sizes = (yield from self.sizes()) if self.next.text == "[" else ()
-        return tree.Type(kind, array_sizes, constraints, element_sizes, members, span=self.since(start))
-
-    def sizes(self) -> Rule[tuple[Expression, ...]]:
-        self.expect("[")
-        return self.listed(self.expression, "]")
+        members = (yield self.listed(self.sized_type, ")")) if kind == "tuple" and self.accept("(") else ()
+        constraints = (yield self.listed(self.bound, ">")) if self.accept("<") else ()
+        element_sizes = (yield self.expressions("[", "]")) if self.next.text == "[" else ()
+        return tree.Type(kind, array_sizes, constraints, element_sizes, members)
 
     def bound(self) -> Rule[tree.Bound]:
-        start, keyword = self.next.start, self.word()
+        keyword = self.word()
         self.expect("=")
-        value = yield self.expression(tree.ADDITIVE)  # A comparison would take the closing `>`.
-        return tree.Bound(keyword, value, span=self.since(start))
+        return tree.Bound(keyword, (yield self.expression(tree.ADDITIVE)))  # A comparison would take the closing `>`.
 
     # Statements
 
     def compound(self, item: Callable[[], Rule[Statement]]) -> Rule[tree.Compound]:
         def braces() -> Rule[tree.Compound]:
-            start, statements = self.next.start, []
+            statements = []
             self.expect("{")
             while not self.accept("}"):
                 statements.append((yield item()))
-            return tree.Compound(tuple(statements), span=self.since(start))
+            return tree.Compound(tuple(statements))
 
         return self.scoped(braces())
 
     def statement(self, is_local: bool = True) -> Rule[Statement]:
-        """The rule for the statement that comes next."""
-        match self.next.text:
-            case "{" if self.next.start not in self.array_literals:
-                return self.compound(self.statement)
-            case "if":
-                return self.if_statement()
-            case "while":
-                return self.while_statement()
-            case "for":
-                return self.scoped(self.for_statement())
-            case "profile":
-                return self.profile()
-            case word if word == "array" or word in KINDS:
-                return self.declaration(is_local)
-            case "print" | "reject" | "fatal_error":
-                return self.message()
-            case "break" | "continue" | "return":
-                return self.jump()
-            case "target" | "jacobian" if self.tokens[self.position + 1].text == "+=":
-                return self.increment()
-        return self.expression_statement()
-
-    def ended(self, start: int) -> Span:
+        if self.next.text == "{" and self.next.start not in self.array_literals:
+            return (yield self.compound(self.statement))
+        if self.accept("if"):
+            condition = yield from self.in_parentheses()
+            then = yield self.scoped(self.statement())
+            return tree.If(condition, then, (yield self.scoped(self.statement())) if self.accept("else") else None)
+        if self.accept("while"):
+            return tree.While((yield from self.in_parentheses()), (yield self.scoped(self.statement())))
+        if self.accept("for"):
+            return (yield self.scoped(self.for_loop()))
+        if self.accept("profile"):
+            if not isinstance(name := (yield from self.in_parentheses()), tree.String):
+                raise self.error("a profile's name in quotes before this")
+            return tree.Profile(name, (yield self.compound(self.statement)))
+        simple = yield from self.simple_statement(is_local)
         self.expect(";")
-        return self.since(start)
+        return simple
 
-    def heading(self, keyword: str) -> Rule[Expression]:
-        """`keyword (expression)`"""
-        self.expect(keyword)
+    def in_parentheses(self) -> Rule[Expression]:
         self.expect("(")
         inside = yield self.expression()
         self.expect(")")
         return inside
 
-    def if_statement(self) -> Rule[Statement]:
-        start = self.next.start
-        condition = yield from self.heading("if")
-        then = yield self.scoped(self.statement())
-        otherwise = (yield self.scoped(self.statement())) if self.accept("else") else None
-        return tree.If(condition, then, otherwise, span=self.since(start))
-
-    def while_statement(self) -> Rule[Statement]:
-        start = self.next.start
-        condition = yield from self.heading("while")
-        body = yield self.scoped(self.statement())
-        return tree.While(condition, body, span=self.since(start))
-
-    def for_statement(self) -> Rule[Statement]:
-        start = self.next.start
-        self.expect("for")
+    def for_loop(self) -> Rule[Statement]:
         self.expect("(")
         variable = self.new_name()
         self.expect("in")
@@ -273,75 +241,55 @@ class _Parser:
         last = (yield self.expression()) if self.accept(":") else None
         self.expect(")")
         body = yield self.statement()
-        if last is None:
-            return tree.ForEach(variable, first, body, span=self.since(start))
-        return tree.For(variable, first, last, body, span=self.since(start))
+        return tree.For(variable, first, last, body) if last else tree.ForEach(variable, first, body)
 
-    def profile(self) -> Rule[Statement]:
-        start = self.next.start
-        name = yield from self.heading("profile")
-        if not isinstance(name, tree.String):
-            raise self.error("a profile's name in quotes before this")
-        body = yield self.compound(self.statement)
-        return tree.Profile(name, body, span=self.since(start))
-
-    def declaration(self, is_local: bool) -> Rule[Statement]:
-        start = self.next.start
-        declared = yield from self.sized_type()
-        declarators: list[tree.Declarator] = []
-        while not declarators or self.accept(","):
-            name = self.new_name(is_local)
-            value = (yield self.expression()) if self.accept("=") else None
-            declarators.append(tree.Declarator(name, value, span=self.since(name.span[0])))
-        return tree.Declaration(declared, tuple(declarators), span=self.ended(start))
-
-    def message(self) -> Rule[Statement]:
-        start, keyword = self.next.start, self.advance()
-        self.expect("(")
-        parts = yield from self.listed(self.expression, ")")
-        return tree.Message(keyword, parts, span=self.ended(start))
-
-    def jump(self) -> Rule[Statement]:
-        start, keyword = self.next.start, self.advance()
-        value = (yield from self.expression_unless(";")) if keyword == "return" else None
-        return tree.Jump(keyword, value, span=self.ended(start))
-
-    def increment(self) -> Rule[Statement]:
-        start, keyword = self.next.start, self.advance()
-        self.expect("+=")
-        value = yield self.expression()
-        return tree.Increment(keyword, value, span=self.ended(start))
-
-    def expression_statement(self) -> Rule[Statement]:
-        start = self.next.start
-        left = yield from self.expression_unless(";")
-        if left is None:
-            return tree.Skip(span=self.ended(start))
+    def simple_statement(self, is_local: bool) -> Rule[Statement]:
+        """All of it but the semicolon."""
+        match keyword := self.next.text:
+            case ";":
+                return tree.Skip()
+            case _ if keyword == "array" or keyword in KINDS:
+                declared = yield self.sized_type()
+                return tree.Declaration(declared, (yield self.separated(lambda: self.declarator(is_local))))
+            case "print" | "reject" | "fatal_error":
+                return tree.Message(self.advance(), (yield self.expressions("(", ")")))
+            case "break" | "continue":
+                return tree.Jump(self.advance())
+            case "return":
+                return tree.Jump(self.advance(), (yield self.expression_unless(";")))
+            case "target" | "jacobian" if self.tokens[self.position + 1].text == "+=":
+                self.advance()
+                self.expect("+=")
+                return tree.Increment(keyword, (yield self.expression()))
+        left = yield self.expression()
         if self.next.text in ASSIGNMENTS:
-            operator = self.advance()
-            value = yield self.expression()
-            return tree.Assignment(left, operator, value, span=self.ended(start))
+            return tree.Assignment(left, self.advance(), (yield self.expression()))
         if self.accept("~"):
             distribution = self.word()
-            self.expect("(")
-            arguments = yield from self.listed(self.expression, ")")
-            truncation = (yield from self.truncation()) if self.next.text == "T" else None
-            return tree.Tilde(left, distribution, arguments, truncation, span=self.ended(start))
+            arguments = yield self.expressions("(", ")")
+            truncation = (yield self.truncation()) if self.next.text == "T" else None
+            return tree.Tilde(left, distribution, arguments, truncation)
         if not isinstance(left, tree.Call):
             raise self.error("an assignment or '~'")
-        return tree.CallStatement(left, span=self.ended(start))
+        return tree.CallStatement(left)
+
+    def declarator(self, is_local: bool) -> Rule[tree.Declarator]:
+        return tree.Declarator(self.new_name(is_local), (yield self.expression()) if self.accept("=") else None)
 
     def truncation(self) -> Rule[tree.Truncation]:
-        start = self.next.start
         self.expect("T")
         self.expect("[")
-        low = yield from self.expression_unless(",")
+        low = yield self.expression_unless(",")
         self.expect(",")
-        high = yield from self.expression_unless("]")
+        high = yield self.expression_unless("]")
         self.expect("]")
-        return tree.Truncation(low, high, span=self.since(start))
+        return tree.Truncation(low, high)
 
     # Expressions
+
+    def expressions(self, opener: str, closer: str) -> Rule[tuple[Expression, ...]]:
+        self.expect(opener)
+        return (yield from self.listed(self.expression, closer))
 
     def expression_unless(self, *followers: str) -> Rule[Expression | None]:
         return None if self.next.text in followers else (yield self.expression())
@@ -349,80 +297,74 @@ class _Parser:
     def expression(self, weakest: int = tree.CONDITIONAL) -> Rule[Expression]:
         """The longest expression whose operators bind at least as tightly as `weakest`."""
         start = self.next.start
-        left: Expression
-        if self.next.text in ("-", "+", "!"):
-            operator = self.advance()
-            operand = yield self.expression(tree.PREFIX)
-            left = tree.Unary(operator, operand, span=self.since(start))
-        else:
-            left = yield from self.postfixed()
+        left = yield self.operand()
         while (precedence := tree.PRECEDENCE.get(self.next.text, -1)) >= weakest:
             operator = self.advance()
             right = yield self.expression(precedence if precedence == tree.POWER else precedence + 1)
-            left = tree.Binary(operator, left, right, span=self.since(start))
+            left = self.spanning(start, tree.Binary(operator, left, right))
         if weakest == tree.CONDITIONAL and self.accept("?"):
             if_true = yield self.expression()
             self.expect(":")
-            if_false = yield self.expression()
-            return tree.Conditional(left, if_true, if_false, span=self.since(start))
+            return tree.Conditional(left, if_true, (yield self.expression()))
         return left
 
-    def postfixed(self) -> Rule[Expression]:
+    def operand(self) -> Rule[Expression]:
         start = self.next.start
+        if self.next.text in ("-", "+", "!"):
+            return tree.Unary(self.advance(), (yield self.expression(tree.PREFIX)))
         base = yield from self.primary()
         while True:
-            if self.accept("["):
-                indices = [(yield from self.index())]
-                while self.accept(","):
-                    indices.append((yield from self.index()))
-                self.expect("]")
-                base = tree.Indexed(base, tuple(indices), span=self.since(start))
+            self.spanning(start, base)
+            if self.next.text == "[":
+                base = tree.Indexed(base, (yield self.indices()))
             elif self.accept("'"):
-                base = tree.Transpose(base, span=self.since(start))
+                base = tree.Transpose(base)
             elif self.next.kind == "number" and self.next.text[0] == "." and self.next.text[1:].isdigit():
-                base = tree.Projection(base, int(self.advance()[1:]), span=self.since(start))
+                base = tree.Projection(base, int(self.advance()[1:]))
             else:
                 return base
 
-    def index(self) -> Rule[Expression | tree.Slice | tree.OmittedIndex]:
-        start = self.next.start
+    def indices(self) -> Rule[tuple[Index, ...]]:
+        self.expect("[")
+        found = yield from self.separated(self.index)
+        self.expect("]")
+        return found
+
+    def index(self) -> Rule[Index]:
         low = yield from self.expression_unless(":", ",", "]")
-        if not self.accept(":"):
-            return low or tree.OmittedIndex(span=(start, start))
-        high = yield from self.expression_unless(",", "]")
-        return tree.Slice(low, high, span=self.since(start))
+        if self.accept(":"):
+            return tree.Slice(low, (yield from self.expression_unless(",", "]")))
+        return low or tree.OmittedIndex()
 
     def primary(self) -> Rule[Expression]:
-        kind, text, start = self.next
-        if kind not in ("word", "number", "string") and text not in ("(", "[", "{"):
-            raise self.error("an expression")
-        self.advance()
-        if kind == "word" and self.accept("("):
-            return (yield from self.call(text, start))
-        if kind == "word":
-            return tree.Name(text, declared_at=self.locals.get(text), span=self.since(start))
-        if kind == "number":
-            return tree.Number(text, span=self.since(start))
-        if kind == "string":
-            return tree.String(text[1:-1], span=self.since(start))
-        if text == "[":
-            return tree.RowVectorLiteral((yield from self.listed(self.expression, "]")), span=self.since(start))
-        if text == "{":
-            return tree.ArrayLiteral((yield from self.listed(self.expression, "}")), span=self.since(start))
-        first = yield self.expression()
-        if self.accept(")"):
-            return tree.Parenthesised(first, span=self.since(start))
-        self.expect(",")
-        others = yield from self.listed(self.expression, ")")
-        return tree.TupleLiteral((first, *others), span=self.since(start))
+        match self.next.kind, self.next.text:
+            case "word", word:
+                self.advance()
+                if self.accept("("):
+                    return (yield from self.call(word))
+                return tree.Name(word, declared_at=self.locals.get(word))
+            case "number", _:
+                return tree.Number(self.advance())
+            case "string", _:
+                return tree.String(self.advance()[1:-1])
+            case _, "[":
+                return tree.RowVectorLiteral((yield self.expressions("[", "]")))
+            case _, "{":
+                return tree.ArrayLiteral((yield self.expressions("{", "}")))
+            case _, "(":
+                elements = yield self.expressions("(", ")")
+                if not elements:
+                    raise self.error("an expression before this")
+                is_tuple = len(elements) > 1 or self.tokens[self.position - 2].text == ","
+                return tree.TupleLiteral(elements) if is_tuple else tree.Parenthesised(elements[0])
+        raise self.error("an expression")
 
-    def call(self, function: str, start: int) -> Rule[Expression]:
+    def call(self, function: str) -> Rule[Expression]:
         if self.accept(")"):
-            span = self.since(start)
-            return tree.GetTarget(span=span) if function == "target" else tree.Call(function, (), span=span)
+            return tree.GetTarget() if function == "target" else tree.Call(function, ())
         first = yield self.expression()
         has_bar = self.accept("|")
         if not has_bar and self.next.text != ")":
             self.expect(",")
         others = yield from self.listed(self.expression, ")")
-        return tree.Call(function, (first, *others), has_bar, span=self.since(start))
+        return tree.Call(function, (first, *others), has_bar)

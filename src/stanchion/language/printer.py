@@ -6,7 +6,7 @@ Saved fits keep their labels under printed sizes, so the spacing of expressions 
 from collections.abc import Iterable, Sequence
 
 from stanchion.language import tree
-from stanchion.language.tree import Expression, Node, Statement
+from stanchion.language.tree import Expression, Node
 
 # Text, and the children that are still to be printed in their places.
 type Pieces = Sequence[str | Node]
@@ -19,12 +19,8 @@ def printed(*nodes: Node) -> str:
         piece = pending.pop()
         if isinstance(piece, str):
             texts.append(piece)
-        elif isinstance(piece, Expression):
-            pending += reversed(_expression(piece))
-        elif isinstance(piece, Statement):
-            pending += reversed(_statement(piece))
         else:
-            pending += reversed(_part(piece))
+            pending += reversed(_pieces(piece))
     return "".join(texts)
 
 
@@ -35,12 +31,13 @@ def _listed(nodes: Iterable[Node], separator: str = ", ") -> Pieces:
     return pieces[1:]
 
 
+def _enclosed(before: str, nodes: Node | Sequence[Node] | None, after: str = "") -> Pieces:
+    """Nothing at all, if there are no nodes."""
+    return [before, *_listed([nodes] if isinstance(nodes, Node) else nodes), after] if nodes else []
+
+
 def _tuple(members: Sequence[Node]) -> Pieces:
-    return ["(", *_listed(members), ",)" if len(members) == 1 else ")"]
-
-
-def _optional(before: str, node: Node | None, after: str = "") -> Pieces:
-    return [before, node, after] if node else []
+    return _enclosed("(", members, ",)" if len(members) == 1 else ")")
 
 
 def _operand(operand: Expression, weakest: int) -> Expression:
@@ -59,7 +56,15 @@ def _operand(operand: Expression, weakest: int) -> Expression:
     return operand if precedence >= weakest else tree.Parenthesised(operand)
 
 
-def _expression(node: Expression) -> Pieces:
+def _would_take_else(statement: Node) -> bool:
+    while isinstance(statement, tree.If | tree.While | tree.For | tree.ForEach):
+        if isinstance(statement, tree.If) and not statement.otherwise:
+            return True
+        statement = tree.children(statement)[-1]
+    return False
+
+
+def _pieces(node: Node) -> Pieces:
     match node:
         case tree.Name(text) | tree.Number(text):
             return [text]
@@ -95,11 +100,7 @@ def _expression(node: Expression) -> Pieces:
             return ["[", *_listed(elements), "]"]
         case tree.TupleLiteral(elements):
             return _tuple(elements)
-    raise TypeError(node)
-
-
-def _statement(node: Statement) -> Pieces:
-    match node:
+        # Statements
         case tree.Declaration(declared, declarators):
             return [declared, " ", *_listed(declarators), ";"]
         case tree.Assignment(left, operator, value):
@@ -107,13 +108,13 @@ def _statement(node: Statement) -> Pieces:
         case tree.Increment(keyword, value):
             return [f"{keyword} += ", value, ";"]
         case tree.Tilde(left, distribution, arguments, truncation):
-            return [left, f" ~ {distribution}(", *_listed(arguments), ")", *_optional(" ", truncation), ";"]
+            return [left, f" ~ {distribution}(", *_listed(arguments), ")", *_enclosed(" ", truncation), ";"]
         case tree.CallStatement(call):
             return [call, ";"]
         case tree.Message(keyword, parts):
             return [f"{keyword}(", *_listed(parts), ");"]
         case tree.Jump(keyword, result):
-            return [keyword, *_optional(" ", result), ";"]
+            return [keyword, *_enclosed(" ", result), ";"]
         case tree.Skip():
             return [";"]
         case tree.Compound(statements):
@@ -123,7 +124,7 @@ def _statement(node: Statement) -> Pieces:
         case tree.If(condition, then, otherwise):
             if otherwise and _would_take_else(then):
                 then = tree.Compound((then,))
-            return ["if (", condition, ") ", then, *_optional(" else ", otherwise)]
+            return ["if (", condition, ") ", then, *_enclosed(" else ", otherwise)]
         case tree.While(condition, body):
             return ["while (", condition, ") ", body]
         case tree.For(variable, low, high, body):
@@ -131,40 +132,23 @@ def _statement(node: Statement) -> Pieces:
         case tree.ForEach(variable, container, body):
             return ["for (", variable, " in ", container, ") ", body]
         case tree.FunctionDefinition(returns, name, arguments, body):
-            return [returns, f" {name}(", *_listed(arguments), ")", *(_optional(" ", body) or [";"])]
-    raise TypeError(node)
-
-
-def _would_take_else(statement: Node) -> bool:
-    while isinstance(statement, tree.If | tree.While | tree.For | tree.ForEach):
-        if isinstance(statement, tree.If) and not statement.otherwise:
-            return True
-        statement = tree.children(statement)[-1]
-    return False
-
-
-def _part(node: Node) -> Pieces:
-    match node:
+            return [returns, f" {name}(", *_listed(arguments), ")", *(_enclosed(" ", body) or [";"])]
+        # Parts of expressions, statements and programs
         case tree.Slice(low, high):
-            return [*_optional("", low, " "), ":", *_optional(" ", high)]
+            return [*_enclosed("", low, " "), ":", *_enclosed(" ", high)]
         case tree.OmittedIndex():
             return []
         case tree.Truncation(low, high):
-            return ["T[", *_optional("", low), ",", *_optional(" ", high), "]"]
+            return ["T[", *_enclosed("", low), ",", *_enclosed(" ", high), "]"]
         case tree.Bound(keyword, value):
             return [f"{keyword}=", _operand(value, tree.ADDITIVE)]
         case tree.Type(kind, array_sizes, constraints, element_sizes, members):
-            return [
-                *(["array[", *_listed(array_sizes), "] "] if array_sizes else []),
-                kind,
-                *(["<", *_listed(constraints), ">"] if constraints else []),
-                *(["[", *_listed(element_sizes), "]"] if element_sizes else []),
-                *(_tuple(members) if members else []),
-            ]
+            outer, inner = _enclosed("array[", array_sizes, "] "), _enclosed("[", element_sizes, "]")
+            return [*outer, kind, *_enclosed("<", constraints, ">"), *inner, *_tuple(members)]
         case tree.UnsizedType(kind, rank, members):
-            return [f"array[{',' * (rank - 1)}] " if rank else "", kind, *(_tuple(members) if members else [])]
+            return [f"array[{',' * (rank - 1)}] " if rank else "", kind, *_tuple(members)]
         case tree.Declarator(name, value):
-            return [name, *_optional(" = ", value)]
+            return [name, *_enclosed(" = ", value)]
         case tree.Argument(declared, name, is_data):
             return ["data " if is_data else "", declared, " ", name]
         case tree.ProgramBlock(name, body):

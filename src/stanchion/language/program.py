@@ -1,12 +1,10 @@
 """A Stan program: its blocks and variables, and what its statements say about them."""
 
 import math
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from stanchion.language import tree
@@ -21,22 +19,15 @@ from stanchion.language.dependencies import (
 )
 from stanchion.language.evaluation import evaluate, evaluate_size
 from stanchion.language.parser import parse
-from stanchion.language.queries import find, header
+from stanchion.language.printer import printed
+from stanchion.language.queries import header
 from stanchion.language.source import Source
+from stanchion.language.tree import find
 
 FUNCTIONS, DATA, TRANSFORMED_DATA = "functions", "data", "transformed data"
 PARAMETERS, TRANSFORMED_PARAMETERS = "parameters", "transformed parameters"
 MODEL, GENERATED = "model", "generated quantities"
 DENSITY_SUFFIXES = ("_lpdf", "_lupdf", "_lpmf", "_lupmf")
-
-
-class Variable(NamedTuple):
-    """A variable of a block, as opposed to a local one."""
-
-    name: str
-    block: str
-    type: tree.Type
-    statement: SimpleStatement
 
 
 class Function(NamedTuple):
@@ -83,21 +74,15 @@ class Program:
         return dict(found)
 
     @property
-    def function_statements(self) -> list[SimpleStatement]:
-        return [s for overloads in self.functions.values() for function in overloads for s in function.statements]
+    def all_statements(self) -> list[SimpleStatement]:
+        """Those of functions too, which come last."""
+        return self.statements + [s for overloads in self.functions.values() for f in overloads for s in f.statements]
 
     def _top_level(self, block: str) -> tuple[tree.Statement, ...]:
         return self.blocks[block].body.statements if block in self.blocks else ()
 
     def _flattened(self, block: str, body: tree.Compound) -> list[SimpleStatement]:
-        return [
-            SimpleStatement(node, block, bisect_right(self._line_starts, node.span[0]), around, self._data_types)
-            for node, around in simple_statements(body, self._data_types)
-        ]
-
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return list(accumulate((len(line) + 1 for line in self.source.text.split("\n")), initial=0))
+        return list(simple_statements(self.source, block, body, self._data_types))
 
     @cached_property
     def _data_types(self) -> dict[str, tree.Type]:
@@ -109,16 +94,17 @@ class Program:
         return _declared_types(statement.node for statement in self.statements)
 
     @cached_property
-    def variables(self) -> dict[str, Variable]:
-        return {
-            declarator.name.key: Variable(declarator.name.key, s.block, self.types[declarator.name.key], s)
-            for s in self.statements
-            for declarator in s.declarators
-            if declarator.name.declared_at is None
-        }
+    def variables(self) -> dict[str, SimpleStatement]:
+        """The declaration of each variable of a block, as opposed to a local one."""
+        return {d.name.key: s for s in self.statements for d in s.declarators if d.name.declared_at is None}
+
+    @cached_property
+    def sizes(self) -> dict[str, list[str]]:
+        """The sizes of every variable as text, by which axes are matched and labels are kept."""
+        return {key: [printed(size) for size in declared.sizes] for key, declared in self.types.items()}
 
     def names(self, *blocks: str) -> list[str]:
-        return [name for name, variable in self.variables.items() if variable.block in blocks]
+        return [name for name, declaration in self.variables.items() if declaration.block in blocks]
 
     def is_in(self, name: str, *blocks: str) -> bool:
         return name in self.variables and self.variables[name].block in blocks
@@ -132,8 +118,7 @@ class Program:
 
     @cached_property
     def prints(self) -> list[SimpleStatement]:
-        statements = self.function_statements + self.statements
-        return [s for s in statements if isinstance(s.node, tree.Message) and s.node.keyword == "print"]
+        return [s for s in self.all_statements if isinstance(s.node, tree.Message) and s.node.keyword == "print"]
 
     def reads(self, *nodes: tree.Node) -> set[str]:
         return reads(self._data_types, *nodes)
@@ -193,10 +178,10 @@ class Program:
     @cached_property
     def literals(self) -> list[float]:
         """The numbers written in the program's simple statements, generated quantities aside."""
-        statements = [statement for statement in self.statements if statement.block != GENERATED]
-        texts = {number.text for s in statements for number in s.find(tree.Number)}
+        nodes = [statement.node for statement in self.statements if statement.block != GENERATED]
+        texts = {number.text for number in find(tree.Number, *nodes)}
         # The `.1` of `pair.1` counts too. These numbers choose starting points, so a seed's draws depend on it.
-        texts |= {f".{projection.member}" for s in statements for projection in s.find(tree.Projection)}
+        texts |= {f".{projection.member}" for projection in find(tree.Projection, *nodes)}
         numbers = {float(text) for text in texts if not text.endswith("i")}
         return sorted(number for number in numbers if 0 < number < math.inf)
 
@@ -233,9 +218,9 @@ def _declared_types(statements: Iterable[tree.Statement]) -> dict[str, tree.Type
 
 
 def _distributed(statement: SimpleStatement) -> Iterator[Distributed]:
-    for tilde in statement.find(tree.Tilde):
+    for tilde in find(tree.Tilde, statement.node):
         yield Distributed(tilde.left, tilde.distribution, tilde.arguments, statement)
-    for call in statement.find(tree.Call):
+    for call in find(tree.Call, statement.node):
         if call.function.endswith(DENSITY_SUFFIXES) and call.arguments:
             yield Distributed(call.arguments[0], call.function.rpartition("_")[0], call.arguments[1:], statement)
 

@@ -3,13 +3,9 @@
 from collections.abc import Iterator
 
 from stanchion.language import tree
-from stanchion.language.tree import Call, Expression, Indexed, Name, Node, children, walk
+from stanchion.language.tree import Call, Expression, Indexed, Name, Node, children, find, walk
 
 SIZE_FUNCTIONS = {"size", "rows", "cols", "num_elements", "dims"}
-
-
-def find[T: Node](kind: type[T], *roots: Node) -> list[T]:
-    return [node for node in walk(*roots) if isinstance(node, kind)]
 
 
 def identifiers(*roots: Node) -> set[str]:
@@ -81,11 +77,11 @@ def is_whole_number(node: Node) -> bool:
     return isinstance(node, tree.Number) and node.text.isdigit()
 
 
-def header(loop: tree.Loop) -> list[Expression]:
-    """What decides how often a loop runs."""
-    match loop:
-        case tree.For():
-            return [loop.low, loop.high]
-        case tree.ForEach():
-            return [loop.container]
-    return [loop.condition]
+def header(statement: Node) -> list[Expression]:
+    """What decides whether, or how often, a statement runs those inside it."""
+    match statement:
+        case tree.For(_, low, high):
+            return [low, high]
+        case tree.ForEach(_, decisive) | tree.While(decisive) | tree.If(decisive):
+            return [decisive]
+    return []

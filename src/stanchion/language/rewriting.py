@@ -7,12 +7,10 @@ from typing import Any
 
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement
-from stanchion.language.evaluation import evaluate_size
 from stanchion.language.printer import printed
 from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program, read_program
 
 COPY_PREFIX = "stanchion_copy_of_"
-LOCAL_KINDS = ("int", "real", "vector", "row_vector", "matrix")
 
 # One line of text, to stand in the place of a span of characters.
 type Edit = tuple[tree.Span, str]
@@ -28,10 +26,6 @@ def edited(program: Program, edits: Iterable[Edit]) -> Program:
 
 def inserted(position: int, text: str) -> Edit:
     return (position, position), text
-
-
-def prepended(block: tree.ProgramBlock, text: str) -> Edit:
-    return inserted(block.body.span[0] + 1, text)
 
 
 def appended(block: tree.ProgramBlock, text: str) -> Edit:
@@ -82,11 +76,6 @@ def without_model(program: Program) -> Program:
     return _without(program, MODEL)
 
 
-def omitting(program: Program, unwanted: Collection[str]) -> Program:
-    """Stop storing the unwanted variables, as far as no wanted one needs them."""
-    return _with_local_transformed(without_generated(program, unwanted), unwanted)
-
-
 def without_generated(program: Program, unwanted: Collection[str]) -> Program:
     """Stop computing the unwanted generated quantities that no wanted one needs."""
     needed = program.ancestors(name for name in program.outputs if name not in unwanted)
@@ -101,14 +90,16 @@ def without_generated(program: Program, unwanted: Collection[str]) -> Program:
     return edited(program, removed(s for s in block if doomed & (s.assigned | s.inputs)))
 
 
-def _with_local_transformed(program: Program, unwanted: Collection[str]) -> Program:
-    """Stan stores every transformed parameter. If none is wanted, their block becomes the start of the model."""
+def omitting(program: Program, unwanted: Collection[str]) -> Program:
+    """Stop storing the unwanted variables, as far as no wanted one needs them."""
+    program = without_generated(program, unwanted)
+    # Stan stores every transformed parameter. If none is wanted, their block becomes the start of the model.
     names = program.names(TRANSFORMED_PARAMETERS)
     if (
         not names
         or MODEL not in program.blocks
         or not set(names) <= set(unwanted)
-        or any(program.types[name].bounds or program.types[name].kind not in LOCAL_KINDS for name in names)
+        or any(program.types[name].bounds or program.types[name].kind not in tree.PLAIN_KINDS for name in names)
         or any(TARGET in s.assigned for s in program.statements_in(TRANSFORMED_PARAMETERS))
         or any(not s.inputs.isdisjoint(names) for s in program.statements_in(GENERATED))
     ):
@@ -135,14 +126,11 @@ def copying_transformed(program: Program) -> Program:
 
 def without_empty_draws(program: Program, constants: Mapping[str, Any]) -> Program:
     """Draw nothing for a variable that has no elements: `normal_rng(empty_vector, 1)` crashes CmdStan."""
-
-    def is_empty(key: str) -> bool:
-        return any(evaluate_size(size, constants) == 0 for size in program.types[key].sizes)
-
     edits = []
     for statement in program.statements_in(GENERATED):
         draws_once = statement.calls("_rng") and not statement.loop_variables
-        if not (draws_once and statement.assigned and all(map(is_empty, statement.assigned))):
+        is_empty = statement.assigned and all(0 in program.shape(key, constants) for key in statement.assigned)
+        if not (draws_once and is_empty):
             continue
         if isinstance(node := statement.node, tree.Declaration):
             names = [declarator.name.identifier for declarator in node.declarators]

@@ -28,8 +28,7 @@ def roles_of(program: Program) -> Roles:
     for name in program.names(GENERATED):
         if not (found := REPLICATE.fullmatch(name)):
             continue
-        sizes = program.types[name].sizes
-        alike = [observed for observed in program.observed if program.types[observed].sizes == sizes]
+        alike = [observed for observed in program.observed if program.sizes[observed] == program.sizes[name]]
         if found[1] in program.names(DATA):
             replicates[name] = found[1]
         elif name.endswith("rep") and len(alike) == 1:  # The customary y_rep, whatever the data are called.

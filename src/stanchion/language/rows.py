@@ -6,7 +6,8 @@ from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, Program
-from stanchion.language.queries import find, header, identifiers, left_edge, measured, uses
+from stanchion.language.queries import header, identifiers, left_edge, measured, uses
+from stanchion.language.tree import find
 
 WINDOWS = {"row", "segment", "head", "tail", "block", "sub_row", "sub_col"}
 
@@ -24,7 +25,7 @@ class ChangedRows:
         self.arrays = {name for name in changed if program.types[name].sizes}
         self.affected = program.descendants(self.arrays)
         # Where parameters have every size of a variable, its rows are still along the first.
-        declared = [[printed(size) for size in program.types[name].sizes] for name in self.arrays]
+        declared = [program.sizes[name] for name in self.arrays]
         self._sizes = {*sizes, *(own[0] for own in declared if set(own).isdisjoint(sizes))}
         self.counts = {word for size in self._sizes for word in size.split() if program.is_in(word, DATA)}
         self.resized = self.counts.intersection(changed)

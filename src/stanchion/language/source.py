@@ -5,6 +5,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from stanchion.core.errors import InputError, LimitError, ProgramError
@@ -43,13 +45,17 @@ class Source:
         expansion.add(text.replace("\r\n", "\n").replace("\r", "\n"), name, ())
         return cls(name, "".join(expansion.pieces), tuple(expansion.origins))
 
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.text.split("\n")), initial=0))
+
+    def line_at(self, position: int) -> int:
+        return bisect_right(self._line_starts, position)
+
     def place(self, line: int) -> str:
         """Name a line of `text` as the user knows it: "model.stan, line 7"."""
         start, file, first = self.origins[max(0, bisect_right(self.origins, line, key=lambda o: o[0]) - 1)]
         return f"{file}, line {first + line - start}"
-
-    def line_text(self, line: int) -> str:
-        return "".join(self.text.split("\n")[line - 1 : line])
 
 
 class _Expansion:

@@ -15,17 +15,9 @@ from stanchion.language.dependencies import TARGET, SimpleStatement
 from stanchion.language.evaluation import evaluate
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, GENERATED, MODEL, PARAMETERS, Function, Program
-from stanchion.language.queries import (
-    identifiers,
-    is_whole_number,
-    last_operand,
-    left_edge,
-    outside_brackets,
-    unindexed,
-    uses,
-)
+from stanchion.language.queries import identifiers, is_whole_number, last_operand, left_edge, outside_brackets, uses
 from stanchion.language.rows import ChangedRows
-from stanchion.language.tree import Expression, Name
+from stanchion.language.tree import Expression, Name, find
 
 SCALINGS = {
     "mean", "sd", "variance", "min", "max", "quantile", "norm1", "norm2", "rank", "sort_indices_asc",
@@ -88,7 +80,7 @@ class _SummaryFinder:
                 yield DataSummary(expression, (how, origins) if self.random.isdisjoint(keys) else None, statement)
 
     def _calls(self, statement: SimpleStatement) -> Found:
-        for call in statement.find(tree.Call):
+        for call in find(tree.Call, statement.node):
             if call.function in self.program.functions:
                 if keys := self.rows.spanned(statement, *_summarised(self.program, call)):
                     yield call, call.function, keys
@@ -127,7 +119,7 @@ class _SummaryFinder:
         loop, is_shared = self.rows.loop(statement), statement.block not in (MODEL, GENERATED)
         for key in statement.assigned - self.random - {TARGET}:
             name = Name(key.partition("@")[0])
-            accumulates = loop and (_operator(statement) == "+=" or statement.find(Name).count(name) > 1)
+            accumulates = loop and (_operator(statement) == "+=" or find(Name, statement.node).count(name) > 1)
             is_candidate = self.rows.axis(key) is None and (is_shared or accumulates)
             if is_candidate and (not loop or self._outlives(key, name, loop)):
                 yield name, "total", sources
@@ -155,14 +147,14 @@ def _resets(statement: SimpleStatement, name: Name) -> bool:
 
 def _sets_one_row(statement: SimpleStatement) -> bool:
     match statement.node:
-        case tree.Assignment(tree.Indexed() as left, "=") if isinstance(unindexed(left), Name):
+        case tree.Assignment(tree.Indexed() as left, "=") if isinstance(left_edge(left)[-2], tree.Indexed):
             may_be_many = any(mark in printed(left) for mark in ",:")
             return not may_be_many and statement.loop_variables.isdisjoint(identifiers(left))
     return False
 
 
 def _left_operands(statement: SimpleStatement, operator: str) -> list[Expression]:
-    return [last_operand(node.left) for node in statement.find(tree.Binary) if node.operator == operator]
+    return [last_operand(node.left) for node in find(tree.Binary, statement.node) if node.operator == operator]
 
 
 def _subtracted_or_dividing(statement: SimpleStatement) -> Iterator[tuple[str, Name, tree.Node]]:
@@ -178,9 +170,9 @@ def _subtracted_or_dividing(statement: SimpleStatement) -> Iterator[tuple[str, N
 
 def _is_soon_divided(name: Name, statement: SimpleStatement) -> bool:
     """Whether a division follows the name with at most one operand between them."""
-    operands = [node for node in statement.find(Expression) if isinstance(node, Name | tree.Number | tree.Call)]
+    operands = [node for node in find(Expression, statement.node) if isinstance(node, Name | tree.Number | tree.Call)]
     following = [node.span[0] for node in operands if node.span > name.span][:2]
-    divisors = [node.right.span[0] for node in statement.find(tree.Binary) if node.operator == "/"]
+    divisors = [node.right.span[0] for node in find(tree.Binary, statement.node) if node.operator == "/"]
     return any(name.span[0] < divisor <= start for divisor in divisors for start in following)
 
 
@@ -204,10 +196,10 @@ def _summarised(program: Program, call: tree.Call, callers: tuple[str, ...] = ()
 def _summarises(program: Program, function: Function, argument: str, callers: tuple[str, ...]) -> bool:
     derived, arguments = {argument}, identifiers(*function.arguments)
     divided = [left for statement in function.statements for left in _left_operands(statement, "/")]
-    divided += [a.left for s in function.statements for a in s.find(tree.Assignment) if a.operator == "/="]
+    divided += [a.left for s in function.statements for a in find(tree.Assignment, s.node) if a.operator == "/="]
     for statement in function.statements:
         node, divides = statement.node, bool(_left_operands(statement, "/"))
-        for call in statement.find(tree.Call):
+        for call in find(tree.Call, statement.node):
             if call.function in program.functions:
                 if _takes_whole(derived, *_summarised(program, call, callers)):
                     return True

@@ -1,4 +1,4 @@
-"""The syntax tree of a Stan program, and the three ways over it: `walk`, `fold` and `rewritten`.
+"""The syntax tree of a Stan program, and the ways over it: `walk`, `find`, `fold` and `rewritten`.
 
 Nodes are equal if they are written alike, wherever they stand. Programs that machines write nest thousands of
 levels deep, so nothing may recurse over a tree.
@@ -11,6 +11,7 @@ from typing import Any, dataclass_transform
 
 type Span = tuple[int, int]
 
+PLAIN_KINDS = {"real", "vector", "row_vector", "matrix"}
 SQUARE_KINDS = {"cov_matrix", "corr_matrix", "cholesky_factor_corr", "cholesky_factor_cov"}
 
 # How tightly each form of expression binds. Only the powers and `?:` group to the right.
@@ -28,15 +29,18 @@ PRECEDENCE = {
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-def _node[T](cls: type[T]) -> type[T]:
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
-
-
-@_node
+@dataclass(frozen=True, eq=False, repr=False)
 class Node:
     """`span` is the node's range of characters. Positional fields are its structure, in the order of the text."""
 
     span: Span = field(default=(0, 0), kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+    @cached_property
+    def _walked(self) -> list["Node"]:
+        return list(walk(self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and _structure(self) == _structure(other)
@@ -49,14 +53,13 @@ class Node:
 
 
 class Expression(Node):
-    pass
+    """Anything that has a value."""
 
 
 class Statement(Node):
-    pass
+    """Anything that may stand between the braces of a block."""
 
 
-@_node
 class Name(Expression):
     """A variable, or a function that is passed to another. A local variable knows where it was declared."""
 
@@ -69,7 +72,6 @@ class Name(Expression):
         return self.identifier if self.declared_at is None else f"{self.identifier}@{self.declared_at}"
 
 
-@_node
 class Number(Expression):
     """An integer, real or imaginary literal, as it was written."""
 
@@ -82,7 +84,6 @@ class Number(Expression):
         return int(self.text) if self.text.replace("_", "").isdigit() else float(self.text)
 
 
-@_node
 class String(Expression):
     """`"text"`, in a message or as the name of a profile."""
 
@@ -93,7 +94,6 @@ class GetTarget(Expression):
     """`target()`"""
 
 
-@_node
 class Unary(Expression):
     """`-x`, `+x` or `!x`"""
 
@@ -101,7 +101,6 @@ class Unary(Expression):
     operand: Expression
 
 
-@_node
 class Binary(Expression):
     """`left operator right`"""
 
@@ -110,14 +109,12 @@ class Binary(Expression):
     right: Expression
 
 
-@_node
 class Transpose(Expression):
     """`operand'`"""
 
     operand: Expression
 
 
-@_node
 class Conditional(Expression):
     """`condition ? if_true : if_false`"""
 
@@ -126,7 +123,6 @@ class Conditional(Expression):
     if_false: Expression
 
 
-@_node
 class Call(Expression):
     """`function(a, b)`, or with a bar `function(a | b)`"""
 
@@ -135,7 +131,6 @@ class Call(Expression):
     has_bar: bool = False
 
 
-@_node
 class Slice(Node):
     """The index `low:high`, which may lack either end or both."""
 
@@ -147,15 +142,16 @@ class OmittedIndex(Node):
     """The first index of `x[, 1]`, which means the same as `:`."""
 
 
-@_node
+type Index = Expression | Slice | OmittedIndex
+
+
 class Indexed(Expression):
     """`base[i, j]`"""
 
     base: Expression
-    indices: tuple[Expression | Slice | OmittedIndex, ...]
+    indices: tuple[Index, ...]
 
 
-@_node
 class Projection(Expression):
     """`base.1`, a member of a tuple."""
 
@@ -163,35 +159,30 @@ class Projection(Expression):
     member: int
 
 
-@_node
 class Parenthesised(Expression):
     """Parentheses that were written. The printer adds any others that a tree needs."""
 
     inner: Expression
 
 
-@_node
 class ArrayLiteral(Expression):
     """`{a, b}`"""
 
     elements: tuple[Expression, ...]
 
 
-@_node
 class RowVectorLiteral(Expression):
     """`[a, b]`, which is a matrix if its elements are rows."""
 
     elements: tuple[Expression, ...]
 
 
-@_node
 class TupleLiteral(Expression):
     """`(a, b)`, also as the left side of an assignment that unpacks a tuple."""
 
     elements: tuple[Expression, ...]
 
 
-@_node
 class Bound(Node):
     """`lower=value`, or likewise upper, offset or multiplier."""
 
@@ -199,7 +190,6 @@ class Bound(Node):
     value: Expression
 
 
-@_node
 class Type(Node):
     """`array[array_sizes] kind<constraints>[element_sizes]`, or an array of `tuple(members)`."""
 
@@ -229,7 +219,6 @@ class Type(Node):
         return self.kind.startswith("complex")
 
 
-@_node
 class UnsizedType(Node):
     """`array[,] kind` in a function's signature. The kind of a result may be "void"."""
 
@@ -238,7 +227,6 @@ class UnsizedType(Node):
     members: tuple["UnsizedType", ...] = ()
 
 
-@_node
 class Declarator(Node):
     """`name` or `name = value` in a declaration."""
 
@@ -246,7 +234,6 @@ class Declarator(Node):
     value: Expression | None = None
 
 
-@_node
 class Declaration(Statement):
     """`type a = 1, b;`"""
 
@@ -254,7 +241,6 @@ class Declaration(Statement):
     declarators: tuple[Declarator, ...]
 
 
-@_node
 class Assignment(Statement):
     """`left = value;`, or with an operator such as `+=`."""
 
@@ -263,7 +249,6 @@ class Assignment(Statement):
     value: Expression
 
 
-@_node
 class Increment(Statement):
     """`target += value;` or `jacobian += value;`"""
 
@@ -271,7 +256,6 @@ class Increment(Statement):
     value: Expression
 
 
-@_node
 class Truncation(Node):
     """`T[low, high]`"""
 
@@ -279,7 +263,6 @@ class Truncation(Node):
     high: Expression | None
 
 
-@_node
 class Tilde(Statement):
     """`left ~ distribution(arguments) truncation;`"""
 
@@ -289,14 +272,12 @@ class Tilde(Statement):
     truncation: Truncation | None = None
 
 
-@_node
 class CallStatement(Statement):
     """A call of a void function."""
 
     call: Call
 
 
-@_node
 class Message(Statement):
     """`print(parts);`, `reject(parts);` or `fatal_error(parts);`"""
 
@@ -304,7 +285,6 @@ class Message(Statement):
     parts: tuple[Expression, ...]
 
 
-@_node
 class Jump(Statement):
     """`break;`, `continue;`, `return;` or `return value;`"""
 
@@ -316,14 +296,12 @@ class Skip(Statement):
     """`;`"""
 
 
-@_node
 class Compound(Statement):
     """`{ statements }`"""
 
     statements: tuple[Statement, ...]
 
 
-@_node
 class Profile(Statement):
     """`profile("name") body`"""
 
@@ -331,7 +309,6 @@ class Profile(Statement):
     body: Compound
 
 
-@_node
 class If(Statement):
     """`if (condition) then else otherwise`"""
 
@@ -340,7 +317,6 @@ class If(Statement):
     otherwise: Statement | None = None
 
 
-@_node
 class While(Statement):
     """`while (condition) body`"""
 
@@ -348,7 +324,6 @@ class While(Statement):
     body: Statement
 
 
-@_node
 class For(Statement):
     """`for (variable in low:high) body`"""
 
@@ -358,7 +333,6 @@ class For(Statement):
     body: Statement
 
 
-@_node
 class ForEach(Statement):
     """`for (variable in container) body`"""
 
@@ -370,7 +344,6 @@ class ForEach(Statement):
 type Loop = While | For | ForEach
 
 
-@_node
 class Argument(Node):
     """`type name` or `data type name` in a function's signature."""
 
@@ -379,7 +352,6 @@ class Argument(Node):
     is_data: bool = False
 
 
-@_node
 class FunctionDefinition(Statement):
     """`returns name(arguments) body`. A forward declaration has no body."""
 
@@ -389,7 +361,6 @@ class FunctionDefinition(Statement):
     body: Compound | None
 
 
-@_node
 class ProgramBlock(Node):
     """`name body`, such as the data block."""
 
@@ -397,7 +368,6 @@ class ProgramBlock(Node):
     body: Compound
 
 
-@_node
 class Tree(Node):
     """A whole program."""
 
@@ -422,6 +392,10 @@ def walk(*roots: Node, into: Callable[[Node], Sequence[Node]] = children) -> Ite
         node = pending.pop()
         yield node
         pending += reversed(into(node))
+
+
+def find[T: Node](kind: type[T], *roots: Node) -> list[T]:
+    return [node for root in roots for node in root._walked if isinstance(node, kind)]
 
 
 def fold[T](root: Node, combine: Callable[[Node, list[T]], T]) -> T:

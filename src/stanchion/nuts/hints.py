@@ -24,7 +24,7 @@ def hints_of(problem: Problem) -> Hints:
     return Hints(
         namer=problem.data.labels.element_names,
         pointwise=roles_of(program).pointwise,
-        tied=[name for name, variable in program.variables.items() if variable.type.kind not in UNTIED_KINDS],
+        tied=[name for name in program.variables if program.types[name].kind not in UNTIED_KINDS],
         funnels=[
             _funnel(program, hierarchy, scale)
             for hierarchy in centred_hierarchies(program)
@@ -37,7 +37,7 @@ def hints_of(problem: Problem) -> Hints:
             Finding(
                 "improper",
                 name,
-                f"The posterior may be improper: {name} ({place(program.variables[name].statement.line)}) has no "
+                f"The posterior may be improper: {name} ({place(program.variables[name].line)}) has no "
                 "prior, and no data bear on it.",
                 f"Give {name} a prior, or remove it.",
             )

@@ -32,8 +32,7 @@ def explained(program: Program, error: Exception | str) -> StanchionError:
     if feature := next((plain for mark, plain in FEATURES.items() if mark in message), None):
         return refusal(program, f"it lacks {feature}")
     if function := MISSING_FUNCTION.search(message):
-        statements = program.statements + program.function_statements
-        places = [f" ({program.source.place(s.line)})" for s in statements if function[1] in s.words]
+        places = [f" ({program.source.place(s.line)})" for s in program.all_statements if function[1] in s.words]
         return refusal(program, f"it lacks the function {function[1]}{''.join(places[:1])}")
     if "must be int data" in message and "type=UArray" in message:
         return refusal(program, f"it cannot give {detail.partition(':')[0]} an empty or computed array of integers")

@@ -20,15 +20,15 @@ def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
     """Ask Stan for each size that binding could not work out: stanli itself only counts elements."""
     earlier: dict[str, Any] = {}
     for name in program.names(DATA):
-        variable = program.variables[name]
-        if variable.type.kind == "tuple" or variable.type.is_complex:
-            raise refusal(program, f"it lacks {'complex numbers' if variable.type.is_complex else 'tuples'}")
+        declared = program.types[name]
+        if declared.kind == "tuple" or declared.is_complex:
+            raise refusal(program, f"it lacks {'complex numbers' if declared.is_complex else 'tuples'}")
         if None in program.shape(name, earlier):
-            declarations = " ".join(_loose_declaration(n, program.variables[n].type, v) for n, v in earlier.items())
-            wanted = _sizes_from_stan(program, declarations, earlier, variable.type.sizes, seed)
+            declarations = " ".join(_loose_declaration(n, program.types[n], v) for n, v in earlier.items())
+            wanted = _sizes_from_stan(program, declarations, earlier, declared.sizes, seed)
             given = data.values[name].shape
             if given != wanted and (0 not in given or 0 not in wanted):
-                sizes = printed(*variable.type.sizes)
+                sizes = printed(*declared.sizes)
                 raise InputError(f"{name} has shape {given}, but is declared as [{sizes}], which is {wanted}.")
         earlier[name] = data.values[name]
 

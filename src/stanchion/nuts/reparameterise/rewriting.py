@@ -10,13 +10,12 @@ from stanchion.data.binding import Data
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.queries import identifiers
-from stanchion.language.rewriting import Edit, appended, declaration, edited, inserted, prepended, without_bounds
-from stanchion.language.tree import GetTarget, Number, Type
+from stanchion.language.rewriting import Edit, appended, declaration, edited, inserted, without_bounds
+from stanchion.language.tree import PLAIN_KINDS, GetTarget, Number, Type, find
 from stanchion.nuts.reparameterise.warp import Warp
 
 PREFIX = "stanchion_warp_"
 LOG_JACOBIAN = f"{PREFIX}log_jacobian"
-FREE_KINDS = ("real", "vector", "row_vector", "matrix")
 
 
 class Parameter(NamedTuple):
@@ -35,12 +34,12 @@ class Parameter(NamedTuple):
 
 def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: int) -> list[Parameter]:
     """The parameters that can take part in a warp. There are none unless all `dim` coordinates are accounted for."""
-    if MODEL not in program.blocks or any(statement.find(GetTarget) for statement in program.statements):
+    if MODEL not in program.blocks or any(find(GetTarget, statement.node) for statement in program.statements):
         return []
-    variables = [program.variables[name] for name in program.names(PARAMETERS)]
-    needed = identifiers(*(variable.type for variable in variables))
+    needed = identifiers(*(program.types[name] for name in program.names(PARAMETERS)))
     found, start = [], 0
-    for name, _, declared, statement in variables:
+    for name in program.names(PARAMETERS):
+        declared, statement = program.types[name], program.variables[name]
         shape: Any = program.shape(name, constants)
         if None in shape or declared.members or declared.is_complex:
             return []
@@ -49,7 +48,7 @@ def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: 
         positive = bounds in ({"lower": Number("0")}, {"lower": Number("0.0")})
         affine = bool(bounds) and bounds.keys() <= {"offset", "multiplier"}
         is_vector = declared.kind == "vector" and len(shape) == 1
-        if declared.kind in FREE_KINDS and len(shape) <= 2 and (positive or not bounds or (affine and is_vector)):
+        if declared.kind in PLAIN_KINDS and len(shape) <= 2 and (positive or not bounds or (affine and is_vector)):
             found.append(Parameter(name, slice(start, end), shape, positive, needed.isdisjoint(statement.assigned)))
         start = end
     return found if start == dim else []
@@ -146,8 +145,8 @@ def _restoring(program: Program, effect: Parameter, shifted: list[int], stretche
 def _freeing(program: Program, effects: list[Parameter]) -> Iterable[Edit]:
     """Declare a free vector in the place of each effect. One statement may declare other parameters too."""
     sizes = {effect.name: effect.size for effect in effects}
-    for statement in dict.fromkeys(program.variables[name].statement for name in sizes):
-        names = [declarator.name.key for declarator in statement.declarators]
+    for statement in dict.fromkeys(program.variables[name] for name in sizes):
+        names = statement.declared
         declared = program.types[names[0]]
         multiplier = declared.bounds.get("multiplier")
         free = f"vector<multiplier={printed(multiplier)}>" if multiplier else "vector"
@@ -158,6 +157,6 @@ def _freeing(program: Program, effects: list[Parameter]) -> Iterable[Edit]:
 def _opening(program: Program, block: str, text: str, before: tuple[str, ...]) -> Edit:
     """Put text at the start of a block, which is made if there is none."""
     if block in program.blocks:
-        return prepended(program.blocks[block], f" {text} ")
+        return inserted(program.blocks[block].body.span[0] + 1, f" {text} ")
     following = next(program.blocks[name] for name in before if name in program.blocks)
     return inserted(following.span[0], f"{block} {{ {text} }} ")
