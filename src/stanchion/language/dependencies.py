@@ -19,6 +19,11 @@ TARGET = "target"
 type Graph = Mapping[str, set[str]]
 
 
+def identifiers_of(keys: Iterable[str]) -> set[str]:
+    """The names of these variables, which namesakes share."""
+    return {key.partition("@")[0] for key in keys}
+
+
 def reads(data: Mapping[str, tree.Type], *roots: Node) -> set[str]:
     """The variables that occur. To measure one of the `data` is only to read its declared sizes."""
     keys = set()
@@ -39,7 +44,7 @@ class Surroundings:
     Attributes:
         loops: Outermost first.
         reads: What the conditions and ranges read. A loop's variable depends on nothing; its body depends on these.
-        tested: The variables whose values the conditions use.
+        tested: The names of the variables whose values the conditions use.
     """
 
     is_nested: bool = False
@@ -53,7 +58,7 @@ class Surroundings:
             is_nested=True,
             loops=(*self.loops, node) if isinstance(node, tree.While | tree.For | tree.ForEach) else self.loops,
             reads=self.reads | reads(data, *header(node)),
-            tested=self.tested | {name.key for name, _ in uses(*tests)},
+            tested=self.tested | {name.identifier for name, _ in uses(*tests)},
         )
 
 
@@ -84,6 +89,13 @@ class SimpleStatement:
     @property
     def declared(self) -> list[str]:
         return [declarator.name.key for declarator in self.declarators]
+
+    @property
+    def given_values(self) -> list[tree.Expression]:
+        """What stands after each `=` that gives a variable its value."""
+        if isinstance(self.node, tree.Assignment) and self.node.operator == "=":
+            return [self.node.value]
+        return [declarator.value for declarator in self.declarators if declarator.value]
 
     @property
     def loop_variables(self) -> set[str]:

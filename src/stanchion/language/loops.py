@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanchion.language import tree
-from stanchion.language.dependencies import SimpleStatement
+from stanchion.language.dependencies import SimpleStatement, identifiers_of
 from stanchion.language.evaluation import evaluate, evaluate_size
 from stanchion.language.program import DATA, PARAMETERS, TRANSFORMED_DATA, Function, Program
-from stanchion.language.queries import measured, uses
+from stanchion.language.queries import leading_name, measured, uses
 from stanchion.language.tree import Expression, find
 
 DEEPEST_CALL = 4
@@ -39,7 +39,8 @@ def longest_loop(program: Program, constants: Mapping[str, Any], branching: bool
     statements = [s for s in program.statements if s.block not in (DATA, TRANSFORMED_DATA)]
     if not program.functions and not any(statement.around.is_nested for statement in statements):
         return Repetition()
-    frame = _CallFrame(dict(constants), program.descendants(program.names(PARAMETERS)) if branching else set())
+    varying = identifiers_of(program.descendants(program.names(PARAMETERS))) if branching else set()
+    frame = _CallFrame(dict(constants), varying)
     for name in program.names(TRANSFORMED_DATA):
         _declare(program.variables[name].node, frame.known)
     return max(_repetitions(program, statements, frame, branching), default=Repetition())
@@ -61,10 +62,10 @@ def _repetitions(
         for function, arguments in _own_calls(program, statement):
             pairs = list(zip(function.arguments, arguments, strict=True))
             values = {name.identifier: value for name, given in pairs if (value := _value(given, known)) is not None}
-            varying = {name.key for name, given in pairs if _uses_any(given, frame.varying)}
+            varying = {name.identifier for name, given in pairs if _uses_any(given, frame.varying)}
             for inner in function.statements:
                 if _uses_any(inner.node, varying):
-                    varying |= inner.assigned
+                    varying |= _subjects(inner)
             callee = _CallFrame(values, varying, times, frame.depth + 1)
             yield from _repetitions(program, function.statements, callee, branching)
 
@@ -121,11 +122,27 @@ def _iterations(loop: tree.Loop, known: dict[str, Any], with_while: bool) -> int
     return 1
 
 
-def _uses_any(node: tree.Node, keys: set[str]) -> bool:
-    return bool(keys) and any(name.key in keys for name, _ in uses(node))
+def _uses_any(node: tree.Node, names: set[str]) -> bool:
+    return bool(names) and any(name.identifier in names for name, _ in uses(node))
+
+
+def _subjects(statement: SimpleStatement) -> set[str]:
+    """What a statement is about: the variables that it sets or gives a distribution to, or else its keyword."""
+    match statement.node:
+        case tree.Increment(keyword) | tree.Jump(keyword) | tree.Message(keyword):
+            return {keyword}
+        case tree.Tilde(left):
+            return {leading_name(left)}
+    return identifiers_of(statement.assigned)
 
 
 def _tests(statement: SimpleStatement, varying: set[str]) -> bool:
+    """All that stands before the first `?` counts as tested, even `target`. CmdStan's seeded draws depend on that."""
     if not varying.isdisjoint(statement.around.tested):
         return True
-    return any(_uses_any(choice.condition, varying) for choice in find(tree.Conditional, statement.node))
+    if not (ends := [choice.condition.span[1] for choice in find(tree.Conditional, statement.node)]):
+        return False
+    if isinstance(statement.node, tree.Increment | tree.Jump | tree.Message) and statement.node.keyword in varying:
+        return True
+    parts = [value for value in statement.given_values if value.span[0] < min(ends)] or [statement.node]
+    return any(name.span[0] < min(ends) and name.identifier in varying for name, _ in uses(*parts))

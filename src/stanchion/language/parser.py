@@ -165,7 +165,7 @@ class _Parser:
         returns = yield self.unsized_type()
         name = self.word()
         self.expect("(")
-        arguments = yield self.listed(self.argument, ")")
+        arguments = yield from self.listed(self.argument, ")")
         body = None if self.accept(";") else (yield self.compound(self.statement))
         return tree.FunctionDefinition(returns, name, arguments, body)
 
@@ -176,19 +176,19 @@ class _Parser:
     # Types
 
     def unsized_type(self) -> Rule[tree.UnsizedType]:
-        rank = len((yield self.indices())) if self.accept("array") else 0
+        rank = len((yield from self.indices())) if self.accept("array") else 0
         kind = self.word()
-        members = (yield self.listed(self.unsized_type, ")")) if kind == "tuple" and self.accept("(") else ()
+        members = (yield from self.listed(self.unsized_type, ")")) if kind == "tuple" and self.accept("(") else ()
         return tree.UnsizedType(kind, rank, members)
 
     def sized_type(self) -> Rule[tree.Type]:
-        array_sizes = (yield self.expressions("[", "]")) if self.accept("array") else ()
+        array_sizes = (yield from self.expressions("[", "]")) if self.accept("array") else ()
         if self.next.text not in KINDS:
             raise self.error("a type")
         kind = self.advance()
-        members = (yield self.listed(self.sized_type, ")")) if kind == "tuple" and self.accept("(") else ()
-        constraints = (yield self.listed(self.bound, ">")) if self.accept("<") else ()
-        element_sizes = (yield self.expressions("[", "]")) if self.next.text == "[" else ()
+        members = (yield from self.listed(self.sized_type, ")")) if kind == "tuple" and self.accept("(") else ()
+        constraints = (yield from self.listed(self.bound, ">")) if self.accept("<") else ()
+        element_sizes = (yield from self.expressions("[", "]")) if self.next.text == "[" else ()
         return tree.Type(kind, array_sizes, constraints, element_sizes, members)
 
     def bound(self) -> Rule[tree.Bound]:
@@ -250,9 +250,9 @@ class _Parser:
                 return tree.Skip()
             case _ if keyword == "array" or keyword in KINDS:
                 declared = yield self.sized_type()
-                return tree.Declaration(declared, (yield self.separated(lambda: self.declarator(is_local))))
+                return tree.Declaration(declared, (yield from self.separated(lambda: self.declarator(is_local))))
             case "print" | "reject" | "fatal_error":
-                return tree.Message(self.advance(), (yield self.expressions("(", ")")))
+                return tree.Message(self.advance(), (yield from self.expressions("(", ")")))
             case "break" | "continue":
                 return tree.Jump(self.advance())
             case "return":
@@ -266,7 +266,7 @@ class _Parser:
             return tree.Assignment(left, self.advance(), (yield self.expression()))
         if self.accept("~"):
             distribution = self.word()
-            arguments = yield self.expressions("(", ")")
+            arguments = yield from self.expressions("(", ")")
             truncation = (yield self.truncation()) if self.next.text == "T" else None
             return tree.Tilde(left, distribution, arguments, truncation)
         if not isinstance(left, tree.Call):
@@ -297,7 +297,7 @@ class _Parser:
     def expression(self, weakest: int = tree.CONDITIONAL) -> Rule[Expression]:
         """The longest expression whose operators bind at least as tightly as `weakest`."""
         start = self.next.start
-        left = yield self.operand()
+        left = yield from self.operand()
         while (precedence := tree.PRECEDENCE.get(self.next.text, -1)) >= weakest:
             operator = self.advance()
             right = yield self.expression(precedence if precedence == tree.POWER else precedence + 1)
@@ -311,12 +311,12 @@ class _Parser:
     def operand(self) -> Rule[Expression]:
         start = self.next.start
         if self.next.text in ("-", "+", "!"):
-            return tree.Unary(self.advance(), (yield self.expression(tree.PREFIX)))
+            return self.spanning(start, tree.Unary(self.advance(), (yield self.expression(tree.PREFIX))))
         base = yield from self.primary()
         while True:
             self.spanning(start, base)
             if self.next.text == "[":
-                base = tree.Indexed(base, (yield self.indices()))
+                base = tree.Indexed(base, (yield from self.indices()))
             elif self.accept("'"):
                 base = tree.Transpose(base)
             elif self.next.kind == "number" and self.next.text[0] == "." and self.next.text[1:].isdigit():
@@ -348,11 +348,11 @@ class _Parser:
             case "string", _:
                 return tree.String(self.advance()[1:-1])
             case _, "[":
-                return tree.RowVectorLiteral((yield self.expressions("[", "]")))
+                return tree.RowVectorLiteral((yield from self.expressions("[", "]")))
             case _, "{":
-                return tree.ArrayLiteral((yield self.expressions("{", "}")))
+                return tree.ArrayLiteral((yield from self.expressions("{", "}")))
             case _, "(":
-                elements = yield self.expressions("(", ")")
+                elements = yield from self.expressions("(", ")")
                 if not elements:
                     raise self.error("an expression before this")
                 is_tuple = len(elements) > 1 or self.tokens[self.position - 2].text == ","

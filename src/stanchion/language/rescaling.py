@@ -1,7 +1,6 @@
 """How a program changes the units of its data before it scores them."""
 
 from stanchion.language import tree
-from stanchion.language.dependencies import SimpleStatement
 from stanchion.language.program import TRANSFORMED_DATA, Program
 from stanchion.language.queries import left_edge, outside_brackets
 
@@ -14,12 +13,14 @@ def rescaling(program: Program, name: str) -> set[str] | None:
 
     None unless the log likelihood is a bare density, since anything more may be the change of variables.
     """
-    match [value for s in program.statements if name in s.assigned for value in _values(s)]:
+    match [value for s in program.statements if name in s.assigned for value in s.given_values[-1:]]:
         case [tree.Call(density, (scored, *_))] if density.endswith("_lpdf"):
             origins = program.ancestors(program.reads(scored))
         case _:
             return None
-    steps = [value for s in program.statements_in(TRANSFORMED_DATA) if s.assigned & origins for value in _values(s)]
+    steps = [
+        value for s in program.statements_in(TRANSFORMED_DATA) if s.assigned & origins for value in s.given_values[-1:]
+    ]
     found = set()
     for node in outside_brackets(scored, *steps):
         match node:
@@ -29,10 +30,3 @@ def rescaling(program: Program, name: str) -> set[str] | None:
                 factor = left_edge(right)[-1]
                 found.add(OPERATORS[operator] + (f" {factor.text}" if isinstance(factor, tree.Number) else ""))
     return found
-
-
-def _values(statement: SimpleStatement) -> list[tree.Expression]:
-    """What stands after the statement's last `=`, if it has one."""
-    if isinstance(statement.node, tree.Assignment) and statement.node.operator == "=":
-        return [statement.node.value]
-    return [declarator.value for declarator in statement.declarators if declarator.value][-1:]

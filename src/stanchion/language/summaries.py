@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanchion.language import tree
-from stanchion.language.dependencies import TARGET, SimpleStatement
+from stanchion.language.dependencies import TARGET, SimpleStatement, identifiers_of
 from stanchion.language.evaluation import evaluate
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, GENERATED, MODEL, PARAMETERS, Function, Program
@@ -213,7 +213,7 @@ def _summarises(program: Program, function: Function, argument: str, callers: tu
         if uses_no_other and _takes_whole(derived, node):
             derived |= {declarator.name.identifier for declarator in statement.declarators if declarator.value}
             if _operator(statement) == "=":
-                derived |= {key.partition("@")[0] for key in statement.assigned}
+                derived |= identifiers_of(statement.assigned)
     return False
 
 
