@@ -144,5 +144,6 @@ def _tests(statement: SimpleStatement, varying: set[str]) -> bool:
         return False
     if isinstance(statement.node, tree.Increment | tree.Jump | tree.Message) and statement.node.keyword in varying:
         return True
-    parts = [value for value in statement.given_values if value.span[0] < min(ends)] or [statement.node]
-    return any(name.span[0] < min(ends) and name.identifier in varying for name, _ in uses(*parts))
+    values = [value for value in statement.given_values if value.span[0] < min(ends)]
+    read = uses(*values) if values else uses(statement.node)
+    return any(name.span[0] < min(ends) and name.identifier in varying for name, _ in read)

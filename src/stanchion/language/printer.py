@@ -143,8 +143,8 @@ def _pieces(node: Node) -> Pieces:
         case tree.Bound(keyword, value):
             return [f"{keyword}=", _operand(value, tree.ADDITIVE)]
         case tree.Type(kind, array_sizes, constraints, element_sizes, members):
-            outer, inner = _enclosed("array[", array_sizes, "] "), _enclosed("[", element_sizes, "]")
-            return [*outer, kind, *_enclosed("<", constraints, ">"), *inner, *_tuple(members)]
+            prefix, suffix = _enclosed("array[", array_sizes, "] "), _enclosed("[", element_sizes, "]")
+            return [*prefix, kind, *_enclosed("<", constraints, ">"), *suffix, *_tuple(members)]
         case tree.UnsizedType(kind, rank, members):
             return [f"array[{',' * (rank - 1)}] " if rank else "", kind, *_tuple(members)]
         case tree.Declarator(name, value):
