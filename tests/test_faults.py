@@ -139,20 +139,24 @@ def test_ten_fits_at_once_inside_an_event_loop(engine):
 
 
 PROGRESS = """
-import contextlib, sys, stanchion as st
+import contextlib, sys
 from engines.awkward import sample
-with contextlib.suppress(st.StanchionError):
-    sample(sys.argv[1], survey=False, warmup=10**7, timeout=1.5)
+with contextlib.suppress(KeyboardInterrupt):
+    sample(sys.argv[1], survey=False, warmup=10**8, timeout=60)
 """
 
 
 def test_a_long_run_shows_progress_on_a_terminal_and_nothing_elsewhere(engine):
     st.Model.from_code(PROGRAM, engine)
     screen, terminal = pty.openpty()
-    with python(PROGRESS, engine, stderr=terminal, env={"TERM": "xterm"}) as shown, python(PROGRESS, engine) as piped:
+    with python(PROGRESS, engine) as piped, python(PROGRESS, engine, stderr=terminal, env={"TERM": "xterm"}) as shown:
+        os.close(terminal)
+        seen = b""
+        while seen.count(b"Sampling") < 10:  # The bar is drawn ten times a second, so the other has had its chance.
+            seen += os.read(screen, 100_000)
+        for process in (piped, shown):
+            process.send_signal(signal.SIGINT)
         assert shown.communicate(timeout=60)[0] == "" and piped.communicate(timeout=60) == ("", "")
-    os.close(terminal)
-    assert b"Sampling" in os.read(screen, 100_000)
     os.close(screen)
 
 

@@ -29,14 +29,18 @@ PRECEDENCE = {
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-@dataclass(frozen=True, eq=False, repr=False)
-class Node:
+class _Dataclass:
+    """Makes each subclass a dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        # mypy keeps nodes frozen. Doing so at run time too would slow every import and every parse.
+        dataclass(eq=False, repr=False)(cls)
+
+
+class Node(_Dataclass):
     """`span` is the node's range of characters. Positional fields are its structure, in the order of the text."""
 
     span: Span = field(default=(0, 0), kw_only=True)
-
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False, repr=False)(cls)
 
     @cached_property
     def _walked(self) -> list["Node"]:
