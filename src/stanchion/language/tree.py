@@ -5,7 +5,7 @@ levels deep, so nothing may recurse over a tree.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import FrozenInstanceError, dataclass, field, replace
 from functools import cached_property
 from typing import Any, dataclass_transform
 
@@ -29,15 +29,19 @@ PRECEDENCE = {
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-class _Dataclass:
-    """Makes each subclass a dataclass."""
+class _Frozen:
+    """Makes each subclass a frozen dataclass. `frozen=True` on them all would double the time to import this file."""
 
     def __init_subclass__(cls) -> None:
-        # mypy keeps nodes frozen. Doing so at run time too would slow every import and every parse.
         dataclass(eq=False, repr=False)(cls)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in self.__dict__:
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        self.__dict__[name] = value
 
-class Node(_Dataclass):
+
+class Node(_Frozen):
     """`span` is the node's range of characters. Positional fields are its structure, in the order of the text."""
 
     span: Span = field(default=(0, 0), kw_only=True)
