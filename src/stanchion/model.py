@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 from stanchion.core.arguments import whole_number
+from stanchion.core.arrays import listed
 from stanchion.core.density import Density
 from stanchion.core.errors import InputError, require_known, unknown_name
 from stanchion.core.files import PathLike
@@ -79,7 +80,7 @@ class Model:
             options = [*Binding.__annotations__, *Request.__annotations__, "seed", "omit"]
             raise unknown_name("option", min(unknown), options)
         bound, seed = bind(self._program, data, **binding), settled_seed(seed)
-        omitted = (omit,) if isinstance(omit, str) else tuple(omit)
+        omitted = tuple(listed(omit))
         derived = self._program.names(TRANSFORMED_PARAMETERS, GENERATED)
         require_known("transformed parameter or generated quantity", omitted, derived)
         return Problem(self._program, bound, seed, self.engine, omitted)
