@@ -72,8 +72,9 @@ def for_generating(problem: Problem) -> Problem:
 
 def open_density(problem: Problem, monitor: Monitor | None = None, fast_math: bool = False) -> EmbeddedDensity:
     """The program's density in this process. Without `fast_math`, terms are computed in the order that CmdStan uses."""
-    check_unevaluated_sizes(problem.program, problem.data, problem.seed)
-    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor or Monitor(), fast_math)
+    monitor = monitor or Monitor()
+    check_unevaluated_sizes(problem, monitor)
+    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor, fast_math)
 
 
 def jacobian_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:

@@ -17,7 +17,7 @@ from stanchion.core.streams import stream
 from stanchion.data.layout import Layout
 from stanchion.data.problem import Problem
 from stanchion.data.values import stan_json
-from stanchion.engines.embedded.loading import load
+from stanchion.engines.embedded.loading import load, open_handle
 from stanchion.engines.embedded.native import Handle, NativeError
 from stanchion.engines.embedded.tape import has_tape
 from stanchion.language.program import PARAMETERS
@@ -40,7 +40,7 @@ class EmbeddedDensity:
         started = time.perf_counter()
         self.handle = load(problem, monitor, fast_math)
         self._load_seconds = time.perf_counter() - started
-        self._load_twin = partial(Handle, program.source.text, problem.data.json, problem.seed, fast_math)
+        self._load_twin = partial(open_handle, program, problem.data.json, problem.seed, fast_math, monitor)
         self._twin: Handle | None = None
         self._call_seconds = 0.0
         self.lock = threading.Lock()

@@ -13,9 +13,9 @@ from stanchion.core.run import Run
 from stanchion.data.layout import Layout
 from stanchion.data.problem import Problem
 from stanchion.engines.bfgs import Known, ascend
-from stanchion.engines.embedded.bridge import rows_with_reasons
 from stanchion.engines.embedded.density import EmbeddedDensity
-from stanchion.engines.embedded.native import VERSION, Handle, translate
+from stanchion.engines.embedded.loading import open_handle
+from stanchion.engines.embedded.native import VERSION, Handle
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.engines.embedded.sampling import pilot, sample
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
@@ -32,7 +32,7 @@ class EmbeddedEngine:
 
     def __init__(self, problem: Problem, monitor: Monitor) -> None:
         self.problem, self.monitor, program = problem, monitor, problem.program
-        check_unevaluated_sizes(program, problem.data, problem.seed)
+        check_unevaluated_sizes(problem, monitor)
         self._whole = EmbeddedDensity(problem.variant(silenced(program)), monitor)
         handle = self._whole.handle
         self._layout = Layout(program, problem.constants, program.outputs, handle.columns())
@@ -55,7 +55,7 @@ class EmbeddedEngine:
         if not has_tape():
             program = silenced(program, [] if self._whole.handle.is_interpreted else RUN_FOR_EACH_DRAW)
         route_prints()
-        return Handle(program.source.text, self.problem.data.json, self.problem.seed, fast_math=True)
+        return open_handle(program, self.problem.data.json, self.problem.seed, True, self.monitor)
 
     def density(self) -> EmbeddedDensity:
         return self._whole
@@ -98,9 +98,7 @@ class EmbeddedEngine:
 
     def _rows_rejected_by_stan(self, points: Array, seed: int) -> Array:
         """Compute the rows again with reasons, since a function that stanli lacks would pass for a rejection."""
-        translated = translate(self._whole.problem.program.source.text, True)
-        data, data_seed = self.problem.data.json, self.problem.seed
-        table, reasons = rows_with_reasons(translated, data, data_seed, points, self._layout.width, seed)
+        table, reasons = self._whole.handle.rows_with_reasons(points, self._layout.width, seed)
         if gaps := [reason for reason in reasons if "stanli " in reason or "unsupported" in reason]:
             raise explained(self.problem.program, gaps[0])
         return table

@@ -12,6 +12,7 @@ import numpy as np
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
+from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, NativeError, translate
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.language.loops import longest_loop
@@ -48,6 +49,11 @@ def check_syntax(program: Program, fast_math: bool = True) -> None:
         raise explained(program, error) from None
 
 
+def open_handle(program: Program, data: bytes, seed: int, fast_math: bool, monitor: Monitor) -> Handle:
+    """Every program reaches stanli through here."""
+    return Handle(lowered(program).source.text, data, seed, fast_math)
+
+
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
     """Load a program, or say why stanli cannot run it rightly and in reasonable time."""
     program, data = problem.program, problem.data
@@ -60,7 +66,7 @@ def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
             f"{LONGEST_LOOP:,} for unrolling (a vectorised statement has no such limit)",
         )
     _refuse_quadratic_gradient(density_only(program), data, problem.constants, monitor)
-    new_handle = partial(Handle, program.source.text, data.json, problem.seed, fast_math)
+    new_handle = partial(open_handle, program, data.json, problem.seed, fast_math, monitor)
     loaded: list[Handle] = []
     try:
         if loop.iterations + data.size / 10 < QUICK_LOAD:
@@ -88,7 +94,7 @@ def _refuse_quadratic_gradient(program: Program, data: Data, constants: Mapping[
 
         def measure() -> None:
             try:
-                output = probe.communicate(program.source.text.encode() + b"\0" + data.json, patience)[0]
+                output = probe.communicate(lowered(program).source.text.encode() + b"\0" + data.json, patience)[0]
                 seconds[0] = float(output.split()[-1]) if output else 0.0  # Loading reports its own failure.
             except subprocess.TimeoutExpired:
                 probe.kill()

@@ -17,6 +17,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
+from stanchion.engines.embedded.bridge import rows_with_reasons
 from stanchion.engines.embedded.tape import COMPILER_LOCK, LIBRARY, stanli, with_tape
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
 
@@ -70,11 +71,12 @@ class Handle:
 
     def __init__(self, text: str, data: bytes, seed: int, fast_math: bool) -> None:
         self.address = None
+        self.translated, self.data, self.seed = translate(text, fast_math), data, seed
         message = ctypes.create_string_buffer(8192)
         options = stanli._ModelOpts(seed, 1, fast_math)
         load = partial(
             LIBRARY.stanli_model_new_with_opts,
-            translate(text, fast_math),
+            self.translated,
             data,
             options,
             message,
@@ -133,6 +135,9 @@ class Handle:
             if write(self.address, source + 8 * self.dim * row, target + 8 * width * row):
                 table[row] = np.nan
         return table
+
+    def rows_with_reasons(self, points: Array, width: int, seed: int) -> tuple[Array, list[str]]:
+        return rows_with_reasons(self.translated, self.data, self.seed, points, width, seed)
 
     def seed_rows(self, seed: int) -> None:
         """Chain number 0 is the stream of transformed data, and sampling never reaches this one."""

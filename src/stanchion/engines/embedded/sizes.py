@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 
 from stanchion.core.errors import InputError
-from stanchion.data.binding import Data
+from stanchion.core.monitor import Monitor
+from stanchion.data.problem import Problem
 from stanchion.data.values import stan_json
-from stanchion.engines.embedded.native import Handle, NativeError
+from stanchion.engines.embedded.loading import open_handle
+from stanchion.engines.embedded.native import NativeError
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.language.printer import printed
-from stanchion.language.program import DATA, FUNCTIONS, Program
+from stanchion.language.program import DATA, FUNCTIONS, read_program
 from stanchion.language.rewriting import silenced
+from stanchion.language.source import Source
 from stanchion.language.tree import Expression, Type
 
 
-def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
+def check_unevaluated_sizes(problem: Problem, monitor: Monitor) -> None:
     """Ask Stan for each size that binding could not work out: stanli itself only counts elements."""
+    program, data = problem.program, problem.data
     earlier: dict[str, Any] = {}
     for name in program.names(DATA):
         declared = program.types[name]
@@ -25,7 +29,7 @@ def check_unevaluated_sizes(program: Program, data: Data, seed: int) -> None:
             raise refusal(program, f"it lacks {'complex numbers' if declared.is_complex else 'tuples'}")
         if None in program.shape(name, earlier):
             declarations = " ".join(_loose_declaration(n, program.types[n], v) for n, v in earlier.items())
-            wanted = _sizes_from_stan(program, declarations, earlier, declared.sizes, seed)
+            wanted = _sizes_from_stan(problem, declarations, earlier, declared.sizes, monitor)
             given = data.values[name].shape
             if given != wanted and (0 not in given or 0 not in wanted):
                 sizes = printed(*declared.sizes)
@@ -41,13 +45,15 @@ def _loose_declaration(name: str, declared: Type, value: Any) -> str:
 
 
 def _sizes_from_stan(
-    program: Program, declarations: str, values: Mapping[str, Any], sizes: tuple[Expression, ...], seed: int
+    problem: Problem, declarations: str, values: Mapping[str, Any], sizes: tuple[Expression, ...], monitor: Monitor
 ) -> tuple[int, ...]:
+    program = problem.program
     outputs = " ".join(f"int stanchion_size_{axis} = {printed(size)};" for axis, size in enumerate(sizes))
     functions = printed(silenced(program).blocks[FUNCTIONS]) if FUNCTIONS in program.blocks else ""
     text = f"{functions}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
     try:
-        handle = Handle(text, stan_json(values), seed, fast_math=False)
+        asking = read_program(Source.from_text(text, program.source.name, ()))
+        handle = open_handle(asking, stan_json(values), problem.seed, False, monitor)
     except NativeError as error:
         raise explained(program, error) from None
     if len(handle.columns()) != len(sizes) or np.isnan(row := handle.rows(np.empty((1, 0)), len(sizes))[0]).any():
