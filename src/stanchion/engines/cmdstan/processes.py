@@ -1,7 +1,5 @@
 """Child processes that never outlive the call that started them."""
 
-import contextlib
-import os
 import signal
 import subprocess
 import threading
@@ -9,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from stanchion.core.children import Child
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
 
@@ -36,7 +35,7 @@ def run_all(
 ) -> dict[int, Outcome]:
     """Run the numbered commands, one for each core at a time. Ctrl-C or the time limit kills them, children too."""
     outcomes: dict[int, Outcome] = {}
-    running: set[subprocess.Popen[str]] = set()
+    running: set[Child] = set()
     waiting = deque(commands)
     lock = threading.Lock()
 
@@ -52,7 +51,7 @@ def run_all(
                     outcomes[job] = Outcome(NOT_STARTED, str(error.strerror))
                     continue
             lines: deque[str] = deque(maxlen=KEPT_LINES)
-            timer = threading.Timer(most_seconds or 0, _kill, [process])
+            timer = threading.Timer(most_seconds or 0, process.kill)
             with process:
                 try:
                     if most_seconds:
@@ -61,7 +60,7 @@ def run_all(
                         lines.append(line)
                         on_line(job, line)
                 except BaseException:
-                    _kill(process)
+                    process.kill()
                     raise
                 finally:
                     timer.cancel()
@@ -75,7 +74,7 @@ def run_all(
         with lock:
             waiting.clear()
             for process in running:
-                _kill(process)
+                process.kill()
 
     monitor.wait_for([work] * min(cores(), len(commands)), cancel)
     return outcomes
@@ -85,17 +84,8 @@ def run_one(command: Sequence[str], monitor: Monitor, **popen: Any) -> Outcome:
     return run_all({0: command}, monitor, **popen)[0]
 
 
-def _start(command: Sequence[str], popen: Mapping[str, Any]) -> subprocess.Popen[str]:
-    return subprocess.Popen(
+def _start(command: Sequence[str], popen: Mapping[str, Any]) -> Child:
+    return Child(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-        encoding="utf-8", errors="replace", process_group=0 if os.name == "posix" else None, **popen,
+        encoding="utf-8", errors="replace", **popen,
     )  # fmt: skip
-
-
-def _kill(process: subprocess.Popen[str]) -> None:
-    if process.returncode is None:  # Once it has been waited for, its number may be another's.
-        with contextlib.suppress(ProcessLookupError):
-            if os.name == "posix":
-                os.killpg(process.pid, signal.SIGKILL)
-            else:
-                process.kill()
