@@ -72,3 +72,7 @@ def require_known(kind: str, names: Iterable[object], known: Collection[object])
     for name in names:
         if name not in known:
             raise unknown_name(kind, name, known)
+
+
+def out_of_memory() -> LimitError:
+    return LimitError("Out of memory. Use fewer rows, draws or chains, leave variables out, or allow more memory.")

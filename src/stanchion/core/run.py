@@ -22,6 +22,7 @@ class Run:
         parameters: The variables that were sampled. The others are derived from them.
         adaptation: The sampler's own record of what it needs to continue these chains without a new warm-up.
         unconstrained: The draws as (chain, draw, dim) on the sampler's scale, where they were kept.
+        generation_failure: Stan's reason, with its line, for a draw whose generated quantities failed and are NaN.
     """
 
     draws: Mapping[str, Array]
@@ -32,6 +33,7 @@ class Run:
     warmup_draws: Mapping[str, Array] = field(default_factory=dict)
     warmup_stats: Mapping[str, Array] = field(default_factory=dict)
     unconstrained: Array | None = None
+    generation_failure: str = ""
 
     @property
     def chains(self) -> int:
@@ -73,4 +75,5 @@ class Run:
             stats=joined(self.stats, later.stats),
             adaptation=later.adaptation,
             unconstrained=unconstrained,
+            generation_failure=self.generation_failure or later.generation_failure,
         )

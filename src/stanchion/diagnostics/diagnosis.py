@@ -23,6 +23,7 @@ class Hints:
         tied: Parameters whose elements are correlated by construction, such as a simplex.
         magnitude: The largest number in the program and its data.
         known: Findings that follow from the program's text alone.
+        generated: The generated quantities. Where one fails, for the reason `generation_failure`, all are NaN.
     """
 
     namer: Namer = element_names
@@ -33,6 +34,8 @@ class Hints:
     magnitude: float = 1e3
     divergence_hint: str = ""
     known: Sequence[Finding] = ()
+    generated: Sequence[str] = ()
+    generation_failure: str = ""
 
 
 def checked_columns(run: Run, hints: Hints) -> Columns:
@@ -46,7 +49,7 @@ def checked_columns(run: Run, hints: Hints) -> Columns:
 
 
 def diagnose_run(run: Run, columns: Columns, hints: Hints, smallest_ess: float = mixing.SMALLEST_ESS) -> Diagnosis:
-    findings = [*hints.known, *shape.not_a_number(run.draws)]
+    findings = [*hints.known, *shape.not_a_number(run.draws, hints.generated, hints.generation_failure)]
     notes: list[Finding] = []
     width = sum(len(columns.spans[name]) for name in run.parameters)
     if not width:

@@ -1,6 +1,6 @@
 """Findings from the shape of the draws: missing values, heavy tails, ridges and runaway parameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -19,20 +19,28 @@ PRIOR_SHARE = 0.8
 RUNAWAY_FACTOR = 1e3
 
 
-def not_a_number(draws: Mapping[str, Array]) -> Iterator[Finding]:
-    affected = [
-        name for name, values in draws.items() if values.dtype.kind == "f" and values.size and np.isnan(values.min())
-    ]
-    if affected:
-        values = draws[affected[0]]
-        count = int(np.isnan(values).reshape(*values.shape[:2], -1).any(axis=2).sum())
-        also = f" (as in {len(affected) - 1} more variables)" if affected[1:] else ""
+def not_a_number(draws: Mapping[str, Array], generated: Collection[str], failure: str) -> Iterator[Finding]:
+    """A `failure` blanks all `generated` variables of its draw, so those draws say nothing against any one of them."""
+    missing = {
+        name: np.isnan(values).reshape(*values.shape[:2], -1)
+        for name, values in draws.items()
+        if values.dtype.kind == "f" and values.size and np.isnan(values.min())
+    }
+    affected = {name: marks.any(axis=2) for name, marks in missing.items()}
+    if failure and (blanked := [name for name in missing if name.partition(".")[0] in generated]):
+        failed = np.all([missing[name].all(axis=2) for name in blanked], axis=0)
+        affected |= {name: affected[name] & ~failed for name in blanked}
+        if failed.any():
+            evidence = f"Generated quantities failed in {failed.sum():,} of {failed.size:,} draws: {failure}"
+            yield Finding("nan", None, evidence.rstrip(".") + ".", "All of them are NaN in those draws.")
+    if names := [name for name, marks in affected.items() if marks.any()]:
+        marks = affected[names[0]]
+        also = f" (as in {len(names) - 1} more variables)" if names[1:] else ""
         yield Finding(
             "nan",
-            affected[0],
-            f"{affected[0]} is NaN in {count:,} of {values.shape[0] * values.shape[1]:,} draws{also}.",
-            "Look for an element that is never assigned, an undefined operation, or a rejection or broken "
-            "bound in generated quantities.",
+            names[0],
+            f"{names[0]} is NaN in {marks.sum():,} of {marks.size:,} draws{also}.",
+            "Look for an element that is never assigned, or an undefined operation.",
         )
 
 

@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from stanchion.core.errors import ProgramError
+import numpy as np
+
+from stanchion.core.errors import ProgramError, listing
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET
 from stanchion.language.printer import printed
@@ -91,15 +93,33 @@ def unused_parameters(program: Program, constants: Mapping[str, Any]) -> list[st
     ]
 
 
-def start_failure(program: Program, reason: str) -> str:
+def non_finite_data(program: Program, data: Mapping[str, Any]) -> str:
+    """Name the first infinite or NaN value of each data variable that the density depends on."""
+    found = []
+    for name, values in data.items():
+        if name in program.fitted and isinstance(values, np.ndarray) and (odd := ~np.isfinite(values)).any():
+            index = np.argwhere(odd)[0]
+            position = str((index + 1).tolist()) if values.ndim else ""
+            more = f" (as are {odd.sum() - 1:,} more of its values)" if odd.sum() > 1 else ""
+            found.append(f"{name}{position} = {values[tuple(index)]}{more}")
+    return f" Not finite in the data: {listing(found, 4)}." if found else ""
+
+
+def improper_posterior(program: Program) -> str:
+    names = ", ".join(unused_parameters(program, {}) or program.names(PARAMETERS))
+    return f"The posterior may be improper: the density is flat in {names}. Give each a prior."
+
+
+def start_failure(program: Program, reason: str, data: Mapping[str, Any] | None = None) -> str:
     """Explain why no chain could start, with one reason."""
-    if "improper" in reason:
-        names = ", ".join(unused_parameters(program, {}) or program.names(PARAMETERS))
-        return f"The posterior may be improper: the density is flat in {names}. Give each a prior."
+    if reason == "improper":
+        return improper_posterior(program)
     has_other_cause = re.search(r"must|not a valid|out of", reason) and "Random variable" not in reason
     hints = [] if has_other_cause else missing_bounds(program)
     cause = hints[0] if hints else located(program.source, reason)
-    return f"No starting point with a finite log density and gradient was found. {cause}"
+    return f"No starting point with a finite log density and gradient was found. {cause.rstrip('.')}." + (
+        non_finite_data(program, data or {})
+    )
 
 
 def how_to_replicate(program: Program) -> str:
@@ -107,3 +127,7 @@ def how_to_replicate(program: Program) -> str:
         if isinstance(left, tree.Name) and left.key in program.observed:
             return f", such as {left.key}_rep = {distribution}_rng({printed(*arguments)})"
     return ", named like y_rep for the data y"
+
+
+def generation_failed(reason: str) -> str:
+    return f"The generated quantities failed in every draw: {reason}"

@@ -1,5 +1,7 @@
 """The verdict on a posterior: on its draws, within each of its modes, and on what was seen on the way."""
 
+from dataclasses import replace
+
 from stanchion.diagnostics.diagnosis import checked_columns, diagnose_run
 from stanchion.diagnostics.findings import Diagnosis, Finding, combined
 from stanchion.diagnostics.mixing import slow_mixing
@@ -10,11 +12,13 @@ from stanchion.nuts.posterior import Posterior
 def diagnose(posterior: Posterior) -> Diagnosis:
     if posterior.symptoms is None:
         posterior.symptoms = _symptoms(posterior)
-    return combined([posterior.symptoms, Diagnosis(posterior.history.findings, posterior.history.notes)])
+    notes = tuple(note for note in posterior.history.notes if note.kind != "nan")
+    return combined([posterior.symptoms, Diagnosis(posterior.history.findings, notes)])
 
 
 def _symptoms(posterior: Posterior) -> Diagnosis:
-    hints = posterior.hints
+    reasons = [note.evidence for note in posterior.history.notes if note.kind == "nan"]
+    hints = replace(posterior.hints, generation_failure=reasons[-1]) if reasons else posterior.hints
     if not posterior.modes:
         return diagnose_run(posterior, posterior.columns, hints)
     within = [diagnose_run(run, checked_columns(run, hints), hints, smallest_ess=0) for run in posterior.judged_runs]

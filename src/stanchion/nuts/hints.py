@@ -12,7 +12,7 @@ from stanchion.language.hierarchy import (
     scale_element,
 )
 from stanchion.language.messages import missing_bounds, unused_parameters
-from stanchion.language.program import Program
+from stanchion.language.program import GENERATED, Program
 from stanchion.language.roles import roles_of
 from stanchion.nuts.modes.starts import reach_of
 
@@ -33,6 +33,7 @@ def hints_of(problem: Problem) -> Hints:
         prior_scales=prior_scales(program, problem.constants),
         magnitude=reach_of(problem).width,
         divergence_hint=" ".join(missing_bounds(program)[:1]),
+        generated=program.names(GENERATED),
         known=[
             Finding(
                 "improper",

@@ -15,7 +15,7 @@ from stanchion.data.problem import Problem
 from stanchion.data.selection import select
 from stanchion.diagnostics.convergence import Columns, Convergence, ess_mean
 from stanchion.diagnostics.diagnosis import Hints, checked_columns
-from stanchion.diagnostics.findings import Diagnosis
+from stanchion.diagnostics.findings import Diagnosis, Finding
 from stanchion.diagnostics.mixtures import Strata
 from stanchion.language.roles import Roles, roles_of
 from stanchion.nuts.hints import hints_of
@@ -49,7 +49,12 @@ class Posterior(Run):
     def of(cls, run: Run, problem: Problem | None = None, **others: Any) -> "Posterior":
         if problem:
             others |= {"problem": problem, "hints": hints_of(problem.as_sampled())}
-        return cls(**{own.name: getattr(run, own.name) for own in fields(Run)}, **others)
+        posterior = cls(**{own.name: getattr(run, own.name) for own in fields(Run)}, **others)
+        # The notes are saved with a fit, so they carry the reason to the diagnosis of a loaded one.
+        reasons = [each.generation_failure for each in posterior.runs if each.generation_failure]
+        if reasons and (note := Finding("nan", None, reasons[0], "")) not in posterior.history.notes:
+            posterior.history.notes += (note,)
+        return posterior
 
     @property
     def labels(self) -> Labels:

@@ -30,7 +30,9 @@ def sample(density: EmbeddedDensity, handle: Handle, plan: Plan, width: int) -> 
         message = str(error)
         if "unsupported" not in message and ("initialization failed" in message or "improper" in message):
             reason = message.partition("first error: ")[2] or message.partition(": ")[2]
-            raise ComputationError(start_failure(program, reason)) from None
+            raise ComputationError(
+                start_failure(program, "improper" if "improper" in reason else reason, density.problem.data.values)
+            ) from None
         if "unsupported" in message or "stanli" in message:
             raise explained(program, re.sub(r"^chain \d+: (write_array failed on draw \d+: )?", "", message)) from None
         raise ComputationError(f"Sampling {program.source.name} failed: {message[:400]}") from None
