@@ -16,6 +16,7 @@ import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import StanchionError
+from stanchion.engines.equivalence import density_difference
 from stanchion.language.hierarchy import centred_hierarchies
 from stanchion.nuts.reparameterise.rewriting import Parameter, can_anchor, elementwise_parameters
 from stanchion.nuts.reparameterise.warp import Warp
@@ -61,11 +62,9 @@ def keeps_the_posterior(warping: Warping, warp: Warp, points: Array) -> bool:
         density = warping.density(warp)
     except StanchionError:
         return False
-    if not density.in_process or density.dim != points.shape[1]:
-        return False
-    own = warping.density().log_density(points)
-    gaps = density.log_density(warp.inward(points)) - warp.log_jacobian(points) - own
-    return bool((np.abs(gaps) < 1e-6 + 1e-11 * np.abs(own)).all())
+    return density.in_process and not density_difference(
+        warping.density(), density, points, lambda own: (warp.inward(own), warp.log_jacobian(own))
+    )
 
 
 def _proposal(warping: Warping, draws: Array) -> _Proposal | None:
