@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-STUDIES = ("posteriors", "hierarchies", "modes", "samplers", "crosscheck", "inputs")
+STUDIES = ("posteriors", "hierarchies", "modes", "samplers", "crosscheck", "inputs", "differential")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="scripts/validate", description=__doc__)

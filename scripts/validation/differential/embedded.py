@@ -1,0 +1,100 @@
+"""The embedded engine's evaluation of one case at a time, in a process that may crash or be stopped."""
+
+import ctypes
+import multiprocessing
+import signal
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from differential.case import SEED, Case, Evaluation, stopped
+from stanchion.core.arrays import Array
+from stanchion.core.errors import ProgramError, StanchionError, UnsupportedError
+from stanchion.core.monitor import Monitor
+from stanchion.data.binding import bind
+from stanchion.data.problem import Problem
+from stanchion.engines.embedded.density import EmbeddedDensity
+from stanchion.engines.embedded.engine import EmbeddedEngine
+from stanchion.engines.embedded.lowering import lowered
+from stanchion.engines.embedded.tape import LIBRARY
+
+CPU_SECONDS = 20
+
+
+class Refusal(NamedTuple):
+    reason: str
+
+
+class Failure(NamedTuple):
+    """A crash, an endless loop or an error that no user should see."""
+
+    reason: str
+
+
+# An evaluation with `fast_math` and one without.
+type Result = list[Evaluation] | Refusal | Failure
+
+
+class Worker:
+    """With `lowering=False`, stanli gets each program as it was written."""
+
+    def __init__(self, lowering: bool, cpu_seconds: float = CPU_SECONDS) -> None:
+        self.lowering, self.cpu_seconds = lowering, cpu_seconds
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("fork"), None if self.lowering else _bypass_lowering)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def evaluate(self, case: Case, points: Array | None) -> Result:
+        """With no points, this only finds out whether the case is refused."""
+        try:
+            return self._pool.submit(_evaluate, case, points, self.cpu_seconds).result()
+        except BrokenProcessPool:
+            self._pool = self._new_pool()
+            return Failure("it crashes or does not finish")
+
+
+def _bypass_lowering() -> None:
+    product = lowered
+    for name, module in list(sys.modules.items()):
+        if name.startswith("stanchion.") and vars(module).get("lowered") is product:
+            module.lowered = lambda program, *_: program
+
+
+def _evaluate(case: Case, points: Array | None, cpu_seconds: float) -> Result:
+    signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)  # Unhandled, its signal ends even a native loop.
+    try:
+        program = case.program()
+        problem = Problem(program, bind(program, case.values(), allow_nan=True), SEED, "embedded")
+        fast = EmbeddedEngine(problem, Monitor()).density()
+        if points is None:
+            return []
+        return [_evaluation(density, points) for density in (fast, EmbeddedDensity(problem, Monitor(), False))]
+    except UnsupportedError as error:
+        return Refusal(error.reason or str(error))
+    except ProgramError as error:
+        return Failure(f"it is not valid Stan: {error}")
+    except StanchionError as error:
+        return [stopped(str(error))]
+    except Exception as error:
+        return Failure(repr(error))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _evaluation(density: EmbeddedDensity, points: Array) -> Evaluation:
+    handle, columns = density.handle, density.handle.columns()
+    table = np.column_stack(density.gradient(points))
+    LIBRARY.stanli_wa_seed_chain(ctypes.c_void_p(handle.address), SEED, 1)  # As CmdStan seeds them.
+    rows = handle.rows(points, len(columns))
+    outputs = [None if np.isnan(row[0]) else dict(zip(columns, row.tolist(), strict=True)) for row in rows]
+    return Evaluation(points, table, outputs)
