@@ -26,14 +26,18 @@ class Monitor:
         self.budget = Budget.lasting(self.timeout)
         self.label, self.total = "Preparing", 0
         self.done: dict[int, int] = {}
+        self.when_stopped: set[Callable[[], None]] = set()  # Called if the time limit or Ctrl-C ends the call.
         self._bar: Any = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, failure: object, _traceback: object) -> None:
         if self._bar:
             self._bar.stop()
+        if isinstance(failure, OutOfTimeError | KeyboardInterrupt):
+            for clear_up in self.when_stopped:
+                clear_up()
 
     def stage(self, label: str, total: int = 0) -> None:
         """Begin a part of the work. Workers then record their progress in `done`."""

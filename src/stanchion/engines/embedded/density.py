@@ -1,9 +1,7 @@
-"""A program's density, evaluated in this process."""
+"""A program's density, evaluated by stanli."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,21 +10,15 @@ from stanchion.core.arrays import Array
 from stanchion.core.budget import Budget
 from stanchion.core.errors import InputError
 from stanchion.core.monitor import Monitor
-from stanchion.core.parallel import cores
 from stanchion.core.streams import stream
 from stanchion.data.layout import Layout
 from stanchion.data.problem import Problem
 from stanchion.data.values import stan_json
-from stanchion.engines.embedded.loading import load, open_handle
-from stanchion.engines.embedded.native import Handle, NativeError
-from stanchion.engines.embedded.tape import has_tape
+from stanchion.engines.embedded.loading import load
+from stanchion.engines.embedded.native import NativeError
 from stanchion.language.program import PARAMETERS
 
 START_ATTEMPTS = 100
-# Below these, a second thread costs more than it saves. They decide who computes a value, never the value.
-SHARED_BATCH_SECONDS = 5e-4
-SHARED_CALL_SECONDS = 12e-6
-LARGEST_SHARED_LOAD_SECONDS = 2.0
 
 
 class EmbeddedDensity:
@@ -37,12 +29,7 @@ class EmbeddedDensity:
     def __init__(self, problem: Problem, monitor: Monitor, fast_math: bool = True) -> None:
         self.problem, self.monitor, self.budget = problem, monitor, Budget()
         program = problem.program
-        started = time.perf_counter()
         self.handle = load(problem, monitor, fast_math)
-        self._load_seconds = time.perf_counter() - started
-        self._load_twin = partial(open_handle, program, problem.data.json, problem.seed, fast_math, monitor)
-        self._twin: Handle | None = None
-        self._call_seconds = 0.0
         self.lock = threading.Lock()
         self._rng = stream(problem.seed)
         self.dim = self.handle.dim
@@ -56,18 +43,11 @@ class EmbeddedDensity:
         return self._evaluate(points, gradients), gradients
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
-        """Share the points with a second thread if that pays."""
         points = self._own(points)
-        count, deadline = len(points), min(self.budget.deadline, self.monitor.budget.deadline)
-        log_densities, rows = np.full(count, -np.inf), iter(range(count))
+        deadline = min(self.budget.deadline, self.monitor.budget.deadline)
+        log_densities = np.full(len(points), -np.inf)
         with self.lock:
-            started = time.perf_counter()
-            if shared := self._worth_sharing(count):
-                self._share(lambda handle: handle.evaluate(points, log_densities, gradients, rows, deadline), rows)
-            else:
-                self.handle.evaluate(points, log_densities, gradients, rows, deadline)
-            if count:
-                self._call_seconds = (time.perf_counter() - started) / count * (1.5 if shared else 1)
+            self.handle.evaluate(points, log_densities, gradients, range(len(points)), deadline)
         self.monitor.tick()
         if not (finite := np.isfinite(log_densities)).all():
             log_densities[~finite] = -np.inf
@@ -81,24 +61,6 @@ class EmbeddedDensity:
         if points.ndim != 2 or points.shape[1] != self.dim:
             raise InputError(f"Points must have shape (n, {self.dim}), not {points.shape}.")
         return points
-
-    def _worth_sharing(self, count: int) -> bool:
-        seconds = self._call_seconds * count
-        if self._call_seconds < SHARED_CALL_SECONDS or seconds < SHARED_BATCH_SECONDS or cores() < 2:
-            return False
-        return has_tape() and bool(self._twin or self._load_seconds < min(seconds, LARGEST_SHARED_LOAD_SECONDS))
-
-    def _share(self, work: Callable[[Handle], None], rows: Iterator[int]) -> None:
-        """Do `work` on two threads, which take turns at `rows`. Using those up stops both."""
-
-        def help_out() -> None:
-            self._twin = self._twin or self._load_twin()
-            work(self._twin)
-
-        def cancel() -> None:
-            list(rows)
-
-        self.monitor.wait_for([help_out], cancel, meanwhile=lambda: work(self.handle))
 
     def constrain(self, points: Array) -> dict[str, Array]:
         with self.lock:

@@ -1,43 +1,35 @@
 """Loading a program into stanli, with a guard for each way in which it fails silently or slowly."""
 
+import json
 import re
-import subprocess
-import sys
+import threading
+import time
+import weakref
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, NativeError, translate
+from stanchion.engines.embedded.placement import placed, try_a_gradient
 from stanchion.engines.embedded.refusals import explained, refusal
-from stanchion.language.loops import longest_loop
+from stanchion.engines.embedded.tape import with_tape
+from stanchion.language.loops import Repetition, longest_loop
 from stanchion.language.messages import compile_error
 from stanchion.language.program import Program
 from stanchion.language.rewriting import density_only
 
 # stanli unrolls loops as it loads, at up to 20 µs and 3 kB an iteration.
 LONGEST_LOOP = 500_000
-QUICK_LOAD = 20_000
 # A loop that branches on a parameter can make the gradient quadratic in the loop's length.
 LONGEST_UNTIMED_BRANCHING_LOOP = 500
 SLOWEST_ITERATION_SECONDS = 10e-6
-LOADING_SECONDS_PER_ITERATION = 20e-6
-LONGEST_PROBE_SECONDS = 3.0
-PROBE = """
-import sys, time, numpy, stanli
-text, data = sys.stdin.buffer.read().decode().split("\\0")
-model = stanli.Model(stan_code=text, data=data, fast_math=True)
-started = time.process_time()
-try:
-    model.log_prob_grad(numpy.full(model.n_unconstrained, 0.1))
-finally:
-    print(time.process_time() - started)
-"""
+ALWAYS_ALLOWED_SECONDS = 0.02
+
+# A fit loads several variants of its program. Each loop is timed once, so that a clock cannot tell them apart.
+_timed_loops: weakref.WeakKeyDictionary[Data, set[Repetition]] = weakref.WeakKeyDictionary()
 
 
 def check_syntax(program: Program, fast_math: bool = True) -> None:
@@ -49,9 +41,18 @@ def check_syntax(program: Program, fast_math: bool = True) -> None:
         raise explained(program, error) from None
 
 
-def open_handle(program: Program, data: bytes, seed: int, fast_math: bool, monitor: Monitor) -> Handle:
-    """Every program reaches stanli through here."""
-    return Handle(lowered(program).source.text, data, seed, fast_math)
+def open_handle(
+    program: Program,
+    data: bytes,
+    seed: int,
+    fast_math: bool,
+    monitor: Monitor,
+    constants: Mapping[str, Any] | None = None,
+) -> Handle:
+    """Every program reaches stanli through here. Passing the `constants` saves reading them from the `data`."""
+    monitor.tick()
+    constants = json.loads(data) if constants is None else constants
+    return placed(program, constants, monitor, lowered(program).source.text, data, seed, fast_math)
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
@@ -65,44 +66,46 @@ def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
             f"the loop at {program.source.place(loop.line)} runs {loop.iterations:,} times, past the limit of "
             f"{LONGEST_LOOP:,} for unrolling (a vectorised statement has no such limit)",
         )
-    _refuse_quadratic_gradient(density_only(program), data, problem.constants, monitor)
-    new_handle = partial(open_handle, program, data.json, problem.seed, fast_math, monitor)
-    loaded: list[Handle] = []
+    _refuse_quadratic_gradient(density_only(program), problem, monitor)
     try:
-        if loop.iterations + data.size / 10 < QUICK_LOAD:
-            return new_handle()
-        monitor.wait_for([lambda: loaded.append(new_handle())])
+        return open_handle(program, data.json, problem.seed, fast_math, monitor, problem.constants)
     except NativeError as error:
         raise explained(program, error) from None
-    return loaded[0]
 
 
-def _refuse_quadratic_gradient(program: Program, data: Data, constants: Mapping[str, Any], monitor: Monitor) -> None:
-    """Time one gradient in a process of its own, since a native call cannot be stopped."""
-    loop = longest_loop(program, constants, branching=True)
-    if loop.iterations <= LONGEST_UNTIMED_BRANCHING_LOOP:
+def _refuse_quadratic_gradient(program: Program, problem: Problem, monitor: Monitor) -> None:
+    """Time one gradient in the worker, by processor time, which other work on the machine does not add to."""
+    loop = longest_loop(program, problem.constants, branching=True)
+    if loop.iterations <= LONGEST_UNTIMED_BRANCHING_LOOP or loop in _timed_loops.get(problem.data, ()):
         return
-    allowed = max(0.02, SLOWEST_ITERATION_SECONDS * loop.iterations)
-    patience = LONGEST_PROBE_SECONDS + LOADING_SECONDS_PER_ITERATION * loop.iterations
-    seconds = [np.inf]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", PROBE],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as probe:
+    from stanchion.engines.embedded.remote import RemoteHandle
+    from stanchion.engines.embedded.workers import own_worker
 
-        def measure() -> None:
-            try:
-                output = probe.communicate(lowered(program).source.text.encode() + b"\0" + data.json, patience)[0]
-                seconds[0] = float(output.split()[-1]) if output else 0.0  # Loading reports its own failure.
-            except subprocess.TimeoutExpired:
-                probe.kill()
-
-        monitor.wait_for([measure], probe.kill)
-    if seconds[0] > allowed:
+    try:
+        probe = RemoteHandle(monitor, lowered(program).source.text, problem.data.json, problem.seed, True)
+    except NativeError:  # Loading reports its own failure.
+        return
+    allowed = max(ALWAYS_ALLOWED_SECONDS, SLOWEST_ITERATION_SECONDS * loop.iterations)
+    if probe.apply(_gradient_outlasts, allowed):
+        own_worker().stop()
         raise refusal(
             program,
             f"the loop at {program.source.place(loop.line)} branches on a parameter, which makes its time grow "
             f"with the square of the {loop.iterations:,} iterations",
         )
+    _timed_loops.setdefault(problem.data, set()).add(loop)
+
+
+def _gradient_outlasts(handle: Handle, seconds: float) -> bool:
+    """If so, it is still being computed."""
+    started: list[float] = []
+
+    def compute() -> None:
+        started.append(time.process_time())  # Once the tape has been borrowed, which takes longer the first time.
+        try_a_gradient(handle)
+
+    thread = threading.Thread(target=with_tape, args=(compute,), daemon=True)
+    thread.start()
+    while thread.is_alive() and not (started and time.process_time() - started[0] > seconds):
+        thread.join(seconds / 10)
+    return thread.is_alive()

@@ -53,7 +53,7 @@ def _sizes_from_stan(
     text = f"{functions}\ndata {{ {declarations} }} generated quantities {{ {outputs} }}"
     try:
         asking = read_program(Source.from_text(text, program.source.name, ()))
-        handle = open_handle(asking, stan_json(values), problem.seed, False, monitor)
+        handle = open_handle(asking, stan_json(values), problem.seed, False, monitor, values)
     except NativeError as error:
         raise explained(program, error) from None
     if len(handle.columns()) != len(sizes) or np.isnan(row := handle.rows(np.empty((1, 0)), len(sizes))[0]).any():
