@@ -9,7 +9,7 @@ from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement, identifiers_of
 from stanchion.language.evaluation import evaluate, evaluate_size
 from stanchion.language.program import DATA, PARAMETERS, TRANSFORMED_DATA, Function, Program
-from stanchion.language.queries import leading_name, measured, uses
+from stanchion.language.queries import measured, uses
 from stanchion.language.tree import Expression, find
 
 DEEPEST_CALL = 4
@@ -65,7 +65,7 @@ def _repetitions(
             varying = {name.identifier for name, given in pairs if _uses_any(given, frame.varying)}
             for inner in function.statements:
                 if _uses_any(inner.node, varying):
-                    varying |= _subjects(inner)
+                    varying |= identifiers_of(inner.assigned)
             callee = _CallFrame(values, varying, times, frame.depth + 1)
             yield from _repetitions(program, function.statements, callee, branching)
 
@@ -111,8 +111,6 @@ def _iterations(loop: tree.Loop, known: dict[str, Any], with_while: bool) -> int
             return max(1, evaluate_size(limit, known) or 1)
         case tree.ForEach(_, container) if np.ndim(elements := _value(container, known)):
             return len(elements)
-        case tree.For(_, _, tree.Conditional()):
-            return 1  # The count sets the cost of a gradient, so a seed's draws depend on leaving these out.
         case tree.For(variable, first, last):
             ends = [_value(first, known), _value(last, known)]
             if all(np.ndim(end) == 0 and np.asarray(end).dtype.kind == "i" for end in ends):
@@ -126,24 +124,7 @@ def _uses_any(node: tree.Node, names: set[str]) -> bool:
     return bool(names) and any(name.identifier in names for name, _ in uses(node))
 
 
-def _subjects(statement: SimpleStatement) -> set[str]:
-    """What a statement is about: the variables that it sets or gives a distribution to, or else its keyword."""
-    match statement.node:
-        case tree.Increment(keyword) | tree.Jump(keyword) | tree.Message(keyword):
-            return {keyword}
-        case tree.Tilde(left):
-            return {leading_name(left)}
-    return identifiers_of(statement.assigned)
-
-
 def _tests(statement: SimpleStatement, varying: set[str]) -> bool:
-    """All that stands before the first `?` counts as tested, even `target`. CmdStan's seeded draws depend on that."""
-    if not varying.isdisjoint(statement.around.tested):
-        return True
-    if not (ends := [choice.condition.span[1] for choice in find(tree.Conditional, statement.node)]):
-        return False
-    if isinstance(statement.node, tree.Increment | tree.Jump | tree.Message) and statement.node.keyword in varying:
-        return True
-    values = [value for value in statement.given_values if value.span[0] < min(ends)]
-    read = uses(*values) if values else uses(statement.node)
-    return any(name.span[0] < min(ends) and name.identifier in varying for name, _ in read)
+    """Whether a condition around it, or in it, uses one of these."""
+    choices = find(tree.Conditional, statement.node)
+    return bool(varying & statement.around.tested) or any(_uses_any(choice.condition, varying) for choice in choices)
