@@ -1,11 +1,14 @@
 """Many fits of one model, on any `concurrent.futures.Executor`."""
 
 import inspect
+import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, overload
@@ -13,7 +16,7 @@ from typing import Any, overload
 import numpy as np
 
 from stanchion.core.errors import ComputationError, FitWarning, InputError, listing, require_known
-from stanchion.core.monitor import TICK_SECONDS, Monitor
+from stanchion.core.monitor import TICK_SECONDS, Monitor, interruptibly
 from stanchion.core.parallel import cores
 from stanchion.core.streams import batch_seeds
 from stanchion.fit import Fit, quiet
@@ -90,6 +93,9 @@ def run_all[Value](
         monitor.stage("Fitting", len(tasks))
         pool = executor or stack.enter_context(LocalProcesses())
         futures: list[Future[Value]] = []
+        interrupted = threading.Event()
+        if isinstance(pool, ThreadPoolExecutor) and not isinstance(pool, LocalProcesses):
+            function = partial(interruptibly, interrupted, function)
         try:
             for task in tasks:
                 futures.append(_submitted(pool, function, task))
@@ -99,6 +105,7 @@ def run_all[Value](
                 monitor.done[0] = len(futures) - len(pending)
                 monitor.tick()
         except BaseException:
+            interrupted.set()
             for future in futures:
                 future.cancel()
             raise
@@ -144,7 +151,9 @@ class LocalProcesses(ThreadPoolExecutor):
             if self._closed:
                 raise ComputationError("The batch was stopped.")
             if thread not in self._processes:
-                self._processes[thread] = ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"})
+                self._processes[thread] = ProcessPoolExecutor(
+                    1, initializer=_end_with, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"}
+                )
             future = self._processes[thread].submit(function, *arguments, **named)
         try:
             return future.result()
@@ -159,6 +168,18 @@ class LocalProcesses(ThreadPoolExecutor):
             for process in self._processes.values():
                 process.shutdown(kill_workers=failure is not None)
         self.shutdown(cancel_futures=True)
+
+
+def _end_with(parent: int) -> None:
+    """loky's processes would outlive a parent that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(TICK_SECONDS)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _warn(outcomes: Mapping[Hashable, Outcome]) -> None:

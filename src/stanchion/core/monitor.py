@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any, Self
 
 from stanchion.core.arguments import limit
@@ -12,6 +13,17 @@ from stanchion.core.budget import Budget, OutOfTimeError
 TICK_SECONDS = 0.1
 QUIET_SECONDS = 1.0
 GRACE_SECONDS = 1.0
+
+_interruption: ContextVar[threading.Event | None] = ContextVar("interruption", default=None)
+
+
+def interruptibly[Value](interrupted: threading.Event, function: Callable[..., Value], *arguments: Any) -> Value:
+    """Ctrl-C reaches only the main thread. To the monitors of this call, on any other, the event means the same."""
+    token = _interruption.set(interrupted)
+    try:
+        return function(*arguments)
+    finally:
+        _interruption.reset(token)
 
 
 class Monitor:
@@ -27,6 +39,7 @@ class Monitor:
         self.label, self.total = "Preparing", 0
         self.done: dict[int, int] = {}
         self.when_stopped: set[Callable[[], None]] = set()  # Called if the time limit or Ctrl-C ends the call.
+        self._interrupted = _interruption.get()
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -47,6 +60,8 @@ class Monitor:
             self._bar.add_task(label, total=total or None)
 
     def tick(self) -> None:
+        if self._interrupted and self._interrupted.is_set():
+            raise KeyboardInterrupt
         if self.budget.out_of_time:
             raise OutOfTimeError(f"Stopped at the time limit of {self.timeout:g} s.")
         if self.shown and time.monotonic() - self.started > QUIET_SECONDS:
