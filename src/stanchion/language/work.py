@@ -18,8 +18,13 @@ from stanchion.language.queries import SIZE_FUNCTIONS, header, unindexed
 # Past these, the search gives up. Recursion reaches the first.
 DEEPEST_SEARCH = 40
 MOST_CALLS = 1000
-# These iterate for as long as the values of their arguments ask.
-OPEN_ENDED = ()
+# These sum a series whose length goes by the values of their arguments. At extreme ones a call takes 20 ms or more.
+OPEN_ENDED = {"lmgamma", "log_modified_bessel_first_kind", "modified_bessel_first_kind", "modified_bessel_second_kind"}
+OPEN_ENDED |= {
+    f"{family}_{ending}"
+    for family in ("beta", "beta_proportion", "beta_binomial", "beta_neg_binomial", "neg_binomial", "neg_binomial_2")
+    for ending in ("cdf", "lcdf", "lccdf")
+}
 # Factorising a matrix of n rows costs about as much as handling n**3 / this many elements.
 FLOPS_PER_ELEMENT = 50
 # The nodes that go through all the elements of their operands.
@@ -36,10 +41,16 @@ class Work(NamedTuple):
         return Work(self.statements + times * other.statements, self.elements + times * other.elements)
 
 
-def most_work(program: Program, constants: Mapping[str, Any]) -> dict[str, Work] | None:
+def most_work(program: Program, constants: Mapping[str, Any]) -> Mapping[str, Work] | None:
     """The work of one run of each block, with the functions that it calls. None if there is no telling."""
+    given = [name for name in program.variables if name in constants]
+    return _most_work(program, tuple((n, extent_of(constants[n], program.types[n].array_rank)) for n in given))
+
+
+@lru_cache(maxsize=64)
+def _most_work(program: Program, given: tuple[tuple[str, Extent], ...]) -> Mapping[str, Work] | None:
     main, functions = _outline(program)
-    scope = _Scope(_Search(functions), main, {}, constants)
+    scope = _Scope(_Search(functions), main, dict(given))
     try:
         return {block: scope.work(steps) for block, steps in main.steps.items()}
     except _UnboundedError:
@@ -86,7 +97,7 @@ def _steps(body: tree.Compound) -> Iterator[_Step]:
     pending = [_Step(body, ())]
     while pending:
         node, loops = step = pending.pop()
-        if not isinstance(node, tree.Compound | tree.Profile):
+        if not isinstance(node, tree.Compound | tree.Profile) or not tree.children(node):  # An empty loop runs too.
             yield step
         if isinstance(node, tree.While | tree.For | tree.ForEach):
             loops = (*loops, node)
@@ -119,7 +130,7 @@ class _Search:
 
     def calls(self, name: str, arguments: Sequence[Extent]) -> list[tuple[Extent, Work]]:
         """The result and the work of each overload that may be meant."""
-        if name.startswith(OPEN_ENDED):
+        if name in OPEN_ENDED:
             raise _UnboundedError
         overloads = self.functions.get(name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf"), ())
         return [
@@ -133,7 +144,7 @@ class _Search:
         }
         if (key := (body, tuple(arguments.values()))) not in self._followed:
             with self.deeper():
-                scope, steps = _Scope(self, body, arguments, {}), body.steps[FUNCTIONS]
+                scope, steps = _Scope(self, body, arguments), body.steps[FUNCTIONS]
                 returned = [scope.extent(n.value) for n, _ in steps if isinstance(n, tree.Jump) and n.value]
                 result = hull(returned).with_rank(function.returns.array_rank, function.returns.kind)
                 self._followed[key] = result, scope.work(steps)
@@ -141,13 +152,11 @@ class _Search:
 
 
 class _Scope:
-    """The blocks with their `constants`, or one call of a function with its `arguments`."""
+    """The blocks, or one call of a function. The data or the arguments are `known` from the start."""
 
-    def __init__(
-        self, search: _Search, body: _Body, arguments: dict[str, Extent], constants: Mapping[str, Any]
-    ) -> None:
-        self.search, self.body, self.arguments, self.constants = search, body, arguments, constants
-        self.known = dict(arguments)
+    def __init__(self, search: _Search, body: _Body, known: dict[str, Extent]) -> None:
+        self.search, self.body, self.known = search, body, dict(known)
+        self.variables = body.declared.keys() | known.keys()
 
     def work(self, steps: Sequence[_Step]) -> Work:
         total = Work()
@@ -204,7 +213,7 @@ class _Scope:
                 _, sliced, _, *shared = operands
                 ends = Extent(1, sliced.length)
                 return self.search.calls(partial_sum, [sliced, ends, ends, *shared])
-            case tree.Call(_, (tree.Name(key=key), *_)) if key not in self.body.declared and key not in self.arguments:
+            case tree.Call(_, (tree.Name(key=key), *_)) if key not in self.variables:
                 raise _UnboundedError  # A solver calls the function that it is handed for as long as it likes.
         return self.search.calls(node.function, operands)
 
@@ -222,8 +231,6 @@ class _Scope:
                 whole = self.extent(container)
                 shape = whole.shape[1:] if whole.array_rank else ()
                 return whole._replace(shape=shape, array_rank=max(0, whole.array_rank - 1))
-            case tree.Type() if key in self.constants:
-                return extent_of(self.constants[key], declared.array_rank)
             case tree.Type():
                 shape = tuple(max(0, self.extent(size).high) for size in declared.sizes)
                 # This stands while its values are worked out, so one that feeds on itself has no bounds.
