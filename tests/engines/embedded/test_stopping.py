@@ -118,7 +118,7 @@ def predict_for_ever():
 
 def fit_many_on_threads():
     with ThreadPoolExecutor(1) as pool:
-        st.fit_many(embedded(ENDLESS), [{}, {}], executor=pool)
+        st.fit_many(embedded(ENDLESS), [{}, {}], executor=pool, survey=False)
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,12 @@ def _drop(holders: Iterable[Worker], number: int) -> None:
 class _RelayedMonitor(Monitor):
     """Leaves the bar and the time limit to the caller, and records progress where the heartbeat finds it."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, done=worker.progress)
+    def __init__(self, shown: bool) -> None:
+        super().__init__(shown)
+        self.done = worker.progress
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _RelayedMonitor, (self.shown,)
 
     def tick(self) -> None:
         pass
