@@ -10,8 +10,8 @@ from stanchion.data.binding import Data
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.queries import identifiers
-from stanchion.language.rewriting import Edit, appended, declaration, edited, inserted, without_bounds
-from stanchion.language.tree import PLAIN_KINDS, GetTarget, Number, Type, find
+from stanchion.language.rewriting import Edit, appended, declaration, edited, inserted, reads_target, without_bounds
+from stanchion.language.tree import PLAIN_KINDS, Number, Type
 from stanchion.nuts.reparameterise.warp import Warp
 
 PREFIX = "stanchion_warp_"
@@ -34,7 +34,7 @@ class Parameter(NamedTuple):
 
 def elementwise_parameters(program: Program, constants: Mapping[str, Any], dim: int) -> list[Parameter]:
     """The parameters that can take part in a warp. There are none unless all `dim` coordinates are accounted for."""
-    if MODEL not in program.blocks or any(find(GetTarget, statement.node) for statement in program.statements):
+    if MODEL not in program.blocks or reads_target(program):
         return []
     needed = identifiers(*(program.types[name] for name in program.names(PARAMETERS)))
     found, start = [], 0
