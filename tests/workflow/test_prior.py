@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
+from language.comparisons import read
 from scipy import stats
 from support import COIN, errors_off
 
 import stanchion as st
+from stanchion.data.binding import bind
+from stanchion.data.problem import Problem
+from stanchion.engines.equivalence import density_difference
+from stanchion.engines.selection import open_density
+from stanchion.language.separation import separate
 from stanchion.workflow.prior import sample_prior
 
 DATA = {"y": [2.1, 3.4, 2.9, 4.0]}
@@ -93,3 +99,40 @@ def test_a_built_in_program_has_exact_curves():
     np.testing.assert_allclose(drawn["prior"][1], stats.beta(2, 2).pdf(drawn["prior"][0]))
     x, heights = drawn["likelihood (scaled)"]
     assert x[np.nanargmax(heights)] == pytest.approx(0.9, abs=0.005)
+
+
+def with_effects(model):
+    functions = """real prior_lp(real x) { x ~ normal(1, 2); return x; }
+    real fitted_lp(vector y, real x) { y ~ normal(x, 1); return x; }"""
+    blocks = f"data {{ int N; vector[N] y; }} parameters {{ real mu; }} model {{ {model} }}"
+    return read(f"functions {{ {functions} }} {blocks}")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "print(prior_lp(mu)); y ~ normal(mu, 1);",
+        "mu ~ normal(1, 2); print(y[1] - mu, target()); y ~ normal(mu, 1);",
+        "mu ~ normal(1, 2); real unused = fitted_lp(y, mu);",
+    ],
+)
+def test_the_prior_keeps_every_term_of_its_own(model):
+    separation, exact = separate(with_effects(model)), with_effects("mu ~ normal(1, 2);")
+    densities = [open_density(Problem(p, bind(p, DATA), 1, "embedded")) for p in (separation.program, exact)]
+    assert not separation.flat
+    assert density_difference(*densities, np.linspace(-3, 3, 7)[:, None]) is None
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        ("y ~ normal(mu, 1); target += -0.5 * target(); mu ~ normal(1, 2);", "reads target"),
+        ("mu ~ normal(1, 2); y ~ normal(mu, 1); if (fitted_lp(y, mu) > 0) {}", "from a condition"),
+        ("real at = 0; at = fitted_lp(y, mu); mu ~ normal(at / 2, 1);", "gives a variable its value"),
+        ("y ~ normal(prior_lp(mu), 1);", "may belong"),
+        ("target += normal_lpdf(y | mu, 1) - square(mu);", "may belong"),
+    ],
+)
+def test_terms_that_cannot_be_taken_out_alone_are_refused(model, cause):
+    with pytest.raises(st.StanchionError, match=f"line 2 .*{cause}"):
+        separate(with_effects(model))

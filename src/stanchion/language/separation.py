@@ -4,6 +4,8 @@ A statement belongs to the likelihood if each density in it is of something that
 prior if each is of parameters. A statement that is neither, such as a hand-written density, is taken for likelihood if
 it uses data arrays and all its parameters have priors elsewhere; the figure then says so. Otherwise the prior is
 unknown.
+
+The split is an identity by the tree, once every statement that it removes does nothing but add its own term.
 """
 
 from typing import NamedTuple
@@ -11,9 +13,17 @@ from typing import NamedTuple
 from stanchion.core.errors import UnsupportedError
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement
-from stanchion.language.program import DATA, MODEL, PARAMETERS, TRANSFORMED_DATA, Program
-from stanchion.language.queries import identifiers
-from stanchion.language.rewriting import appended, density_only, edited, removed
+from stanchion.language.program import (
+    DATA,
+    FUNCTIONS,
+    MODEL,
+    PARAMETERS,
+    TRANSFORMED_DATA,
+    TRANSFORMED_PARAMETERS,
+    Program,
+)
+from stanchion.language.queries import header, identifiers
+from stanchion.language.rewriting import appended, density_only, edited, reads_target, removed
 
 WAY_OUT = 'Give it yourself, as in prior={"mu": scipy.stats.norm(0, 1)}.'
 # With no statement, these have a uniform prior over a bounded set.
@@ -55,8 +65,40 @@ def _subjects(program: Program, statement: SimpleStatement) -> list[set[str]]:
     return subjects
 
 
+def _unknown(program: Program, node: tree.Node, cause: str) -> UnsupportedError:
+    place = program.source.place(program.source.line_at(node.span[0]))
+    return UnsupportedError(f"{place} {cause}, so the prior is unknown. {WAY_OUT}")
+
+
+def _adds_unseen(*nodes: tree.Node) -> bool:
+    return any(call.function.endswith(("_lp", "_jacobian")) for call in tree.find(tree.Call, *nodes))
+
+
+def _require_separate_terms(program: Program) -> None:
+    if reads_target(program):
+        raise _unknown(program, tree.find(tree.GetTarget, *program.blocks.values())[0], "reads target()")
+    for block in program.blocks.values():
+        for statement in tree.find(tree.Statement, block) if block.name != FUNCTIONS else ():
+            if _adds_unseen(*header(statement)):
+                raise _unknown(program, statement, "adds to the density from a condition or a range")
+
+
+def _may_hide_prior(program: Program, statement: SimpleStatement, parameters: set[str], data: set[str]) -> bool:
+    """Whether it may add a prior beside its densities: by a call, or as a summand that no data enter."""
+    node = statement.node
+    if statement.around.loops or not isinstance(node, tree.Increment):
+        return _adds_unseen(node)
+    parts = tree.walk(node.value, into=lambda part: tree.children(part) if _is_sum(part) else ())
+    origins = [program.ancestors(program.reads(part)) for part in parts if not _is_sum(part)]
+    return _adds_unseen(node) or any(own & parameters and not own & data for own in origins)
+
+
+def _is_sum(node: tree.Node) -> bool:
+    return isinstance(node, tree.Parenthesised) or (isinstance(node, tree.Binary) and node.operator in ("+", "-"))
+
+
 def separate(program: Program) -> Separation:
-    program = density_only(program)
+    _require_separate_terms(program)
     parameters = set(program.names(PARAMETERS))
     data = set(program.names(DATA, TRANSFORMED_DATA))
     real_arrays = {n for n in data if program.types[n].sizes and program.types[n].kind != "int"}
@@ -64,7 +106,10 @@ def separate(program: Program) -> Separation:
     for statement in _terms(program):
         subjects, inputs = _subjects(program, statement), _origins(program, statement)
         if subjects and not any(subject & parameters for subject in subjects):
-            likelihood.append(statement)
+            if _may_hide_prior(program, statement, parameters, data):
+                unclear.append((statement, inputs))
+            else:
+                likelihood.append(statement)
         elif subjects and all(subject & parameters and not subject & real_arrays for subject in subjects):
             priors.append((set().union(*subjects) & parameters, inputs))
         elif not subjects and not inputs & data:
@@ -73,12 +118,15 @@ def separate(program: Program) -> Separation:
             unclear.append((statement, inputs))
     flat = {name for name in parameters.difference(*(own for own, _ in priors)) if not _is_bounded(program, name)}
     assumed = [program.source.place(statement.line) for statement, _ in unclear]
-    for place, (statement, inputs) in zip(assumed, unclear, strict=True):
+    for statement, inputs in unclear:
         if inputs & flat or not any(program.types[name].sizes for name in inputs & data):
-            raise UnsupportedError(
-                f"{place} may belong to the prior or the likelihood, so the prior is unknown. {WAY_OUT}"
-            )
+            raise _unknown(program, statement.node, "may belong to the prior or the likelihood")
         likelihood.append(statement)
+    remaining = [s for s in program.statements_in(TRANSFORMED_PARAMETERS, MODEL) if s not in likelihood]
+    needed = set(program.names(TRANSFORMED_PARAMETERS)).union(*(s.inputs for s in remaining)) - {TARGET}
+    for statement in likelihood:
+        if statement.assigned & needed:
+            raise _unknown(program, statement.node, "both adds to the likelihood and gives a variable its value")
     if not likelihood:
         raise UnsupportedError(f"No statement gives data a distribution, so the prior cannot be told apart. {WAY_OUT}")
     improper, size = set(flat), -1
@@ -88,7 +136,7 @@ def separate(program: Program) -> Separation:
         improper |= {name for name in parameters if program.ancestors([name]) & improper}
     anchors = " ".join(_anchor(program, name) for name in sorted(flat))
     edits = [*removed(likelihood), appended(program.blocks[MODEL], anchors)]
-    return Separation(edited(program, edits), flat, improper, assumed)
+    return Separation(density_only(edited(program, edits)), flat, improper, assumed)
 
 
 def _is_bounded(program: Program, name: str) -> bool:
