@@ -9,8 +9,10 @@ model {
   effect ~ normal(centre, spread);
   y ~ normal(effect, sigma);
 }"""
-# The location is assigned to a local variable, so no offset can be declared for the effects.
-STUBBORN_SCHOOLS = CENTRED_SCHOOLS.replace("effect ~ normal(centre,", "real at; at = centre; effect ~ normal(at,")
+# The location is filled in by a loop, so no offset can be declared for the effects.
+STUBBORN_SCHOOLS = CENTRED_SCHOOLS.replace(
+    "effect ~ normal(centre,", "vector[J] at; for (j in 1:J) at[j] = centre; effect ~ normal(at,"
+)
 SMALL_SPREAD = 0.200
 
 NORMAL = "parameters { real x; } model { x ~ normal(0, 1); }"

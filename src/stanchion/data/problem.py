@@ -20,6 +20,7 @@ class Problem:
         engine: The name of the engine that is to run it, which only `engines` looks at.
         omitted: Variables to leave out of the draws.
         non_centred: Effects to sample in units of their scale.
+        computes_omitted: Whether the omitted variables are dropped only after sampling. It is not saved.
     """
 
     program: Program
@@ -28,6 +29,7 @@ class Problem:
     engine: str
     omitted: tuple[str, ...] = ()
     non_centred: tuple[str, ...] = ()
+    computes_omitted: bool = False
 
     @cached_property
     def constants(self) -> dict[str, Any]:
@@ -54,5 +56,5 @@ class Problem:
         """With `omitted` and `non_centred` written into the program."""
         if not self.omitted and not self.non_centred:
             return self
-        program = omitting(self.program, self.omitted) if self.omitted else self.program
+        program = omitting(self.program, self.omitted) if self.omitted and not self.computes_omitted else self.program
         return self.variant(non_centred(program, self.non_centred))

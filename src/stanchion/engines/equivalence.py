@@ -52,15 +52,16 @@ def density_difference(
             _Values(reference, points[kept], own[kept], own_gradients[kept]),
             _Values(other, images[kept], theirs[kept], their_gradients[kept]),
         ]
+        return _gap(*sides, with_gradients=not change)
 
-        def beyond(tolerances: Array) -> str | None:
-            return _log_density_gap(*sides, tolerances) or (None if change else _gradient_gap(*sides, tolerances))
 
-        tolerances = NEGLIGIBLE + sides[0].rounding() + sides[1].rounding()
-        if not beyond(tolerances):
-            return None
-        # Large terms that cancel, as in `y - (1e9 + mu)`, leave noise that no value shows the size of.
-        return beyond(tolerances + min(NOISE_MARGIN * max(side.noise() for side in sides), LARGEST_NOISE))
+def recorded_difference(density: Differentiable, points: Array, log_densities: Array) -> str | None:
+    """How a density differs, beyond one constant and rounding, from the values that a sampler recorded at its draws."""
+    with np.errstate(all="ignore"):
+        own = _Values(density, points, *_evaluated(density, points))
+        if rejected := int((~np.isfinite(own.log_densities)).sum()):
+            return f"only one of them rejects {rejected} of {len(points)} draws"
+        return _gap(own, _Values(density, points, log_densities, own.gradients), with_gradients=False)
 
 
 def output_difference(
@@ -112,6 +113,18 @@ def _evaluated(density: Differentiable, points: Array) -> tuple[Array, Array]:
     if (finite := np.isfinite(points).all(axis=1)).any():
         log_densities[finite], gradients[finite] = density.gradient(points[finite])
     return log_densities, gradients
+
+
+def _gap(own: _Values, theirs: _Values, with_gradients: bool) -> str | None:
+    def beyond(tolerances: Array) -> str | None:
+        gap = _log_density_gap(own, theirs, tolerances)
+        return gap or (_gradient_gap(own, theirs, tolerances) if with_gradients else None)
+
+    tolerances = NEGLIGIBLE + own.rounding() + theirs.rounding()
+    if not beyond(tolerances):
+        return None
+    # Large terms that cancel, as in `y - (1e9 + mu)`, leave noise that no value shows the size of.
+    return beyond(tolerances + min(NOISE_MARGIN * max(own.noise(), theirs.noise()), LARGEST_NOISE))
 
 
 def _log_density_gap(own: _Values, theirs: _Values, tolerances: Array) -> str | None:

@@ -8,8 +8,10 @@ import numpy as np
 from stanchion.core.errors import ComputationError, InputError, ProgramError, UnsupportedError
 from stanchion.core.run import Run
 from stanchion.core.settings import StanSettings
+from stanchion.data.problem import Problem
 from stanchion.diagnostics.findings import Finding
 from stanchion.engines.protocol import Plan
+from stanchion.engines.selection import open_density
 from stanchion.language.hierarchy import non_centred
 from stanchion.nuts.continuation import last_values, lengthened, unconstrained_draws
 from stanchion.nuts.diagnosis import diagnose
@@ -19,12 +21,50 @@ from stanchion.nuts.modes.laplace import with_mass
 from stanchion.nuts.modes.survey import find_modes
 from stanchion.nuts.modes.weights import weigh
 from stanchion.nuts.posterior import Posterior
+from stanchion.nuts.proofs import NonCentringProof, omission_difference, silencing_difference
 from stanchion.nuts.request import Request
 from stanchion.nuts.runner import ModePlan, Runner
 from stanchion.nuts.warmup.pilots import Pilots
 from stanchion.nuts.warmup.plans import LARGEST_DENSE_ADAPTATION, SETTLING, plans_at, warm_up
 
-type Remedy = Reparameterise | Regroup | Rerun | Lengthen
+type Remedy = AsWritten | Reparameterise | Regroup | Rerun | Lengthen
+
+
+def _restarted(runner: Runner, problem: Problem, history: History) -> Runner:
+    return Runner(problem, runner.engine.variant(problem.as_sampled()), runner.monitor, history)
+
+
+def _first_posterior(runner: Runner, request: Request) -> Posterior:
+    survey = find_modes(runner, request)
+    return weigh(runner, runner.run(warm_up(runner, survey, request)), survey)
+
+
+@dataclass(frozen=True)
+class AsWritten:
+    """Start again without the rewrites that failed their check. Each field says what differed, if anything."""
+
+    omission: str | None
+    silencing: str | None
+
+    @classmethod
+    def if_needed(cls, runner: Runner, posterior: Posterior, request: Request) -> "AsWritten | None":
+        omission = omission_difference(runner, posterior)
+        silencing = silencing_difference(runner, posterior) if request.survey else None
+        return cls(omission, silencing) if omission or silencing else None
+
+    def apply(self, runner: Runner, posterior: Posterior, request: Request) -> tuple[Runner, Posterior]:
+        runner = _restarted(runner, replace(runner.problem, computes_omitted=bool(self.omission)), History())
+        if self.omission:
+            runner.history.repairs += (
+                f"The program differs without the omitted variables: {self.omission}. "
+                "Sampled it again as written, and dropped them afterwards.",
+            )
+        if self.silencing:
+            runner.density, runner.why_no_density = None, "the program differs without its print statements"
+            runner.history.repairs += (
+                f"The program differs without its print statements: {self.silencing}. Sampled again, with no survey.",
+            )
+        return runner, _first_posterior(runner, request)
 
 
 @dataclass(frozen=True)
@@ -35,21 +75,29 @@ class Reparameterise:
     signs: tuple[Finding, ...]
 
     def apply(self, runner: Runner, centred: Posterior, request: Request) -> tuple[Runner, Posterior] | None:
-        """A new runner with its posterior, or None if that is no better, as strong data can make it."""
-        problem = replace(runner.problem, non_centred=self.effects)
-        if non_centred(problem.program, self.effects) is problem.program:
+        """A new runner with its posterior, or None if that is unproved or no better, as strong data can make it."""
+        rewritten = non_centred(runner.problem.program, self.effects)
+        effects = tuple(effect for effect in self.effects if "multiplier" in rewritten.types[effect].bounds)
+        if not effects or not (own := runner.density):
             return None
+        problem = replace(runner.problem, non_centred=effects)
         history = History(unused_chain=centred.history.unused_chain)
         try:
-            runner = Runner(problem, runner.engine.variant(problem.as_sampled()), runner.monitor, history)
-            survey = find_modes(runner, request)
-            posterior = weigh(runner, runner.run(warm_up(runner, survey, request)), survey)
+            proof = NonCentringProof(problem, runner.monitor)
+            if runner.engine.build_seconds and own.in_process:  # A rewrite that fails should not cost a build.
+                unbuilt = open_density(problem.as_sampled(), runner.monitor, fast_math=True)
+                if proof.difference(own, unbuilt, centred):
+                    return None
+            runner = _restarted(runner, problem, history)
+            if not runner.density or proof.difference(own, runner.density, centred):
+                return None
+            posterior = _first_posterior(runner, request)
+            # These draws reach into the neck, where the first could not go.
+            if posterior.smallest_ess < centred.smallest_ess or proof.difference(own, runner.density, posterior):
+                return None
         except (ProgramError, InputError, UnsupportedError, ComputationError):
             return None  # The offset or multiplier does not fit the effect's type or size.
-        if posterior.smallest_ess < centred.smallest_ess:
-            return None
-        effects = ", ".join(self.effects)
-        history.repairs += (f"{self.signs[0].evidence} Sampled {effects} non-centred: the same posterior.",)
+        history.repairs += (f"{self.signs[0].evidence} Sampled {', '.join(effects)} non-centred: the same posterior.",)
         history.notes += tuple(sign for sign in self.signs if sign.kind == "funnel")
         return runner, posterior
 

@@ -11,7 +11,7 @@ from stanchion.core.settings import StanSettings
 from stanchion.diagnostics.findings import Diagnosis
 from stanchion.diagnostics.mixing import LARGEST_R_HAT, SMALLEST_ESS, slow_mixing
 from stanchion.nuts.posterior import Posterior
-from stanchion.nuts.remedies import Lengthen, Regroup, Remedy, Reparameterise, Rerun
+from stanchion.nuts.remedies import AsWritten, Lengthen, Regroup, Remedy, Reparameterise, Rerun
 from stanchion.nuts.request import DEFAULT_DRAWS, Request
 from stanchion.nuts.runner import Runner
 
@@ -34,6 +34,7 @@ class Repair:
         self.request = request
         self.tried: list[Remedy] = []
         self.repairs_left, self.ess_steps = MOST_REPAIRS if request.survey else 0, 0
+        self.is_proved = False
         self._use(runner)
 
     def _use(self, runner: Runner) -> None:
@@ -43,6 +44,10 @@ class Repair:
 
     def choose_remedy(self, posterior: Posterior, diagnosis: Diagnosis) -> Remedy | None:
         """The first that applies. The user's `target_ess` is pursued last, and outside the budget."""
+        if not self.is_proved:
+            self.is_proved = True
+            if as_written := AsWritten.if_needed(self.runner, posterior, self.request):
+                return as_written
         if reparameterise := self._reparameterise(posterior, diagnosis):
             return reparameterise
         if self.repairs_left and not diagnosis.ok and "improper" not in diagnosis.kinds and posterior.parameters:
@@ -54,6 +59,10 @@ class Repair:
 
     def apply(self, remedy: Remedy, posterior: Posterior) -> Posterior:
         """The posterior after the remedy or, if that fails or does not help, the one before."""
+        if isinstance(remedy, AsWritten):  # Its run counts as the first.
+            runner, posterior = remedy.apply(self.runner, posterior, self.request)
+            self._use(runner)
+            return posterior
         self.tried.append(remedy)
         if isinstance(remedy, Reparameterise):
             runner, posterior = remedy.apply(self.runner, posterior, self.request) or (self.runner, posterior)
