@@ -16,7 +16,7 @@ from engines.processes import children, is_running, wait_until
 
 import stanchion as st
 from stanchion.core.budget import Budget, OutOfTimeError
-from stanchion.core.errors import InputError
+from stanchion.core.errors import InputError, UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
@@ -100,6 +100,7 @@ def no_workers_before_or_after():
         ('transformed data { while (1) print(""); }' + NORMAL, {}),
         ("transformed data { real s = 0; for (i in 1:1000000) for (j in 1:1000000) s += j; }" + NORMAL, {}),
         ("functions { int f(int n) { return n ? f(n - 1) * f(n - 1) : 1; } } transformed data { int s = f(50); }", {}),
+        ("parameters { vector[3000000] m; } model { m ~ std_normal(); }", {"draws": 1}),
         ("parameters { vector[2] m; } model { m ~ normal(0, [1e-4, 1e7]); }", {"max_depth": 30, "survey": False}),
     ],
 )
@@ -197,6 +198,22 @@ def test_a_worker_gives_the_same_numbers_and_prints(monkeypatch, capsys):
     assert not workers() and here[3].startswith("shift")
     monkeypatch.setattr(placement, "LONGEST_CALL_SECONDS", 0)
     assert results() == here and workers()
+
+
+def test_nuts_alone_moves_to_a_worker_if_its_trees_may_be_deep():
+    shallow = embedded(NORMAL).sample(seed=1, survey=False)
+    assert not workers()
+    assert (embedded(NORMAL).sample(seed=1, survey=False, max_depth=30)["m"] == shallow["m"]).all() and workers()
+
+
+def test_only_a_slow_gradient_is_refused_and_it_is_not_left_running():
+    code = """data { int N; matrix[N, 3] X; } parameters { vector[3] b; }
+        model { for (n in 1:N) { real m = %s; if (m > 0) target += -m; else target += m; } }"""
+    data = {"X": np.ones((20_000, 3))}
+    assert embedded(code % "b[1]").density(data).log_density(np.ones((1, 3))) == -20_000
+    with pytest.raises(UnsupportedError, match="branches on a parameter"):
+        embedded(code % "X[n] * b").density(data)
+    assert not workers()
 
 
 def test_errors_keep_their_class_and_the_worker():

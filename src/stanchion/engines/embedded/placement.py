@@ -8,22 +8,25 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import starmap
 from typing import Any, cast
 
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.errors import StanchionError
 from stanchion.core.monitor import Monitor
 from stanchion.engines.embedded.native import Handle, NativeError
 from stanchion.engines.embedded.twins import TwinnedHandle
 from stanchion.engines.protocol import Plan, Trace
-from stanchion.language.program import DATA, TRANSFORMED_DATA, Program
+from stanchion.language.program import DATA, PARAMETERS, TRANSFORMED_DATA, Program
 from stanchion.language.work import Work, most_work
 
 LONGEST_CALL_SECONDS = 1.0
 # About twice what stanli takes. It runs a statement of transformed data, and unrolls any other as it loads.
-RUN_SECONDS, UNROLL_SECONDS = 1.5e-6, 15e-6
-ELEMENT_SECONDS, JSON_BYTE_SECONDS = 30e-9, 20e-9
+RUN_SECONDS, UNROLL_SECONDS, ELEMENT_SECONDS = 1.5e-6, 15e-6, 30e-9
+# An element of the data is parsed and reduced, and one of the parameters is named.
+DECLARED_ELEMENT_SECONDS = 0.4e-6
 
 
 def placed(
@@ -31,11 +34,11 @@ def placed(
 ) -> Handle:
     """`Handle(text, data, *options)`, here or in a worker. `text` is a form of `program` that loops no more."""
     work = most_work(program, constants)
-    if work is None or _loading_seconds(work, data) > LONGEST_CALL_SECONDS:
+    if work is None or sum(starmap(_loading_seconds, work.items())) > LONGEST_CALL_SECONDS:
         return in_worker(monitor, text, data, *options)
     handle = _LocalHandle(text, data, *options)
     for_each_draw = (done for block, done in work.items() if block not in (DATA, TRANSFORMED_DATA))
-    handle.slowest_gradient = sum(_seconds(done, RUN_SECONDS) for done in for_each_draw)
+    handle.slowest_gradient = sum(map(_running_seconds, for_each_draw))
     handle.prints = bool(program.prints)
     return handle
 
@@ -46,15 +49,15 @@ def in_worker(monitor: Monitor, *arguments: Any) -> Handle:
     return cast(Handle, RemoteHandle(monitor, *arguments))
 
 
-def _seconds(work: Work, for_a_statement: float) -> float:
-    return work.statements * for_a_statement + work.elements * ELEMENT_SECONDS
+def _running_seconds(work: Work) -> float:
+    return work.statements * RUN_SECONDS + work.elements * ELEMENT_SECONDS
 
 
-def _loading_seconds(work: Mapping[str, Work], data: bytes) -> float:
-    blocks = (
-        _seconds(done, RUN_SECONDS if name == TRANSFORMED_DATA else UNROLL_SECONDS) for name, done in work.items()
-    )
-    return sum(blocks) + len(data) * JSON_BYTE_SECONDS
+def _loading_seconds(block: str, work: Work) -> float:
+    if block == TRANSFORMED_DATA:
+        return _running_seconds(work)
+    for_an_element = DECLARED_ELEMENT_SECONDS if block in (DATA, PARAMETERS) else ELEMENT_SECONDS
+    return work.statements * UNROLL_SECONDS + work.elements * for_an_element
 
 
 class _LocalHandle(TwinnedHandle):
@@ -83,5 +86,5 @@ class _LocalHandle(TwinnedHandle):
 def try_a_gradient(handle: Handle) -> None:
     """Evaluate one, only for the time that it takes."""
     point = np.full((1, handle.dim), 0.1)
-    with suppress(NativeError):
+    with suppress(NativeError, StanchionError):
         Handle.evaluate(handle, point, np.empty(1), np.empty_like(point), [0], math.inf)
