@@ -43,12 +43,14 @@ class Surroundings:
 
     Attributes:
         loops: Outermost first.
+        headers: The conditions and ranges.
         reads: What the conditions and ranges read. A loop's variable depends on nothing; its body depends on these.
         tested: The names of the variables whose values the conditions use.
     """
 
     is_nested: bool = False
     loops: tuple[tree.Loop, ...] = ()
+    headers: tuple[tree.Expression, ...] = ()
     reads: frozenset[str] = frozenset()
     tested: frozenset[str] = frozenset()
 
@@ -57,6 +59,7 @@ class Surroundings:
         return Surroundings(
             is_nested=True,
             loops=(*self.loops, node) if isinstance(node, tree.While | tree.For | tree.ForEach) else self.loops,
+            headers=(*self.headers, *header(node)),
             reads=self.reads | reads(data, *header(node)),
             tested=self.tested | {name.identifier for name, _ in uses(*tests)},
         )
@@ -128,7 +131,7 @@ def simple_statements(
     pending = [(body, Surroundings())]
     while pending:
         node, around = pending.pop()
-        if inner := [child for child in children(node) if isinstance(child, tree.Statement)]:
+        if inner := tree.inner_statements(node):
             if not isinstance(node, tree.Compound):
                 around = around.within(node, data)
             pending += [(child, around) for child in reversed(inner)]

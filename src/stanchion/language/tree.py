@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, dataclass_transform
 
 type Span = tuple[int, int]
+type Chooser = Callable[[Node], Sequence[Node]]
 
 PLAIN_KINDS = {"real", "vector", "row_vector", "matrix"}
 SQUARE_KINDS = {"cov_matrix", "corr_matrix", "cholesky_factor_corr", "cholesky_factor_cov"}
@@ -393,7 +394,12 @@ def children(node: Node) -> list[Node]:
     return found
 
 
-def walk(*roots: Node, into: Callable[[Node], Sequence[Node]] = children) -> Iterator[Node]:
+def inner_statements(node: Node) -> list[Node]:
+    """For a walk that stays out of expressions."""
+    return [child for child in children(node) if isinstance(child, Statement)]
+
+
+def walk(*roots: Node, into: Chooser = children) -> Iterator[Node]:
     """Each node before its children, in the order of the text. `into` may choose among a node's children."""
     pending = list(reversed(roots))
     while pending:
@@ -406,28 +412,30 @@ def find[T: Node](kind: type[T], *roots: Node) -> list[T]:
     return [node for root in roots for node in root._walked if isinstance(node, kind)]
 
 
-def fold[T](root: Node, combine: Callable[[Node, list[T]], T]) -> T:
+def fold[T](root: Node, combine: Callable[[Node, list[T]], T], into: Chooser = children) -> T:
     """Work out a result for each node from those of its children, and return the root's."""
     results: list[T] = []
-    for node in reversed(list(walk(root))):
-        results.append(combine(node, [results.pop() for _ in children(node)]))
+    for node in reversed(list(walk(root, into=into))):
+        results.append(combine(node, [results.pop() for _ in into(node)]))
     return results[0]
 
 
-def rewritten[T: Node](root: T, change: Callable[[Node], Node]) -> T:
-    """The tree with `change` applied to each node, after it has been applied to the node's children."""
+def rewritten[T: Node](root: T, change: Callable[[Node], Node], into: Chooser = children) -> T:
+    """The tree with `change` applied to each node, after its children. What does not change stays the same object."""
 
     def rebuilt(node: Node, new_children: list[Any]) -> Any:
-        fresh = iter(new_children)
+        changed = {id(old): new for old, new in zip(into(node), new_children, strict=True) if new is not old}
+        if not changed:
+            return change(node)
         fields: dict[str, Any] = {}
         for name, value in _fields(node).items():
-            if isinstance(value, Node):
-                fields[name] = next(fresh)
-            elif isinstance(value, tuple):
-                fields[name] = tuple(next(fresh) for _ in value)
+            if isinstance(value, tuple):
+                fields[name] = tuple(changed.get(id(child), child) for child in value)
+            else:
+                fields[name] = changed.get(id(value), value)
         return change(replace(node, **fields))
 
-    return fold(root, rebuilt)
+    return fold(root, rebuilt, into)
 
 
 def _fields(node: Node) -> dict[str, Any]:

@@ -1,8 +1,98 @@
-"""The form in which a program is handed to stanli."""
+"""The form in which a program is handed to stanli.
 
-from stanchion.language.program import Program
+stanli computes some legal programs wrongly, and in silence. Each program is brought down to the forms that the
+differential study (docs/validation.md) shows it to run as CmdStan does. The original cannot be the judge of these
+rewrites, since it is what stanli gets wrong; CmdStan is, in that study and wherever it is installed.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
+from stanchion.engines.embedded.refusals import refusal
+from stanchion.engines.embedded.regions import DEFINITIONS, Regions
+from stanchion.engines.embedded.truncation import with_explicit_normalisers
+from stanchion.language import tree
+from stanchion.language.jumps import ZERO, jumps, with_one_exit, without_loop_jumps
+from stanchion.language.printer import printed
+from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program
+from stanchion.language.rewriting import edited, inserted
+from stanchion.language.variation import Variation
 
 
+@lru_cache(maxsize=64)
 def lowered(program: Program) -> Program:
-    """The same program on the same lines, in forms that stanli is known to run rightly."""
-    return program
+    """The same program, in forms that stanli is known to run rightly."""
+    _refuse_sizing_by_call(program)
+    program = _without_namesakes(with_explicit_normalisers(program))
+    program = _with_bodies(program, partial(_structured, program))
+    program = _with_definitions(with_calls_in_regions(program))
+    variation = Variation(program)
+    return _with_definitions(_with_bodies(program, lambda block: Regions(program, block, variation).guarded()))
+
+
+def _structured(program: Program, block: tree.ProgramBlock) -> tree.Statement:
+    """Transformed data are interpreted, jumps and all. A flag would cost their loops the early exit."""
+
+    def one_exit(node: tree.Node) -> tree.Node:
+        if not isinstance(node, tree.FunctionDefinition):
+            return node
+        is_scalar = node.returns.kind in ("int", "real") and not node.returns.array_rank
+        if is_scalar or not any(_calls_own(program, jump) for jump in jumps(node, "return")):
+            return with_one_exit(node)
+        return tree.rewritten(node, _not_last, tree.inner_statements)
+
+    body = without_void(block.body)
+    if block.name == TRANSFORMED_DATA:
+        return body
+    return tree.rewritten(without_loop_jumps(body), one_exit, tree.inner_statements)
+
+
+def _not_last(node: tree.Node) -> tree.Node:
+    """Where both branches end in `return`, stanli would test the condition again after running one."""
+    return tree.Compound((node, tree.Compound(()))) if isinstance(node, tree.Jump) else node
+
+
+def _calls_own(program: Program, node: tree.Node) -> bool:
+    return any(call.function in program.functions for call in tree.find(tree.Call, node))
+
+
+def _refuse_sizing_by_call(program: Program) -> None:
+    """A container that is declared empty takes the size of its first value. stanli loses one that a call gives."""
+    statements = program.all_statements if program.functions else []
+    declarations = [s for s in statements if isinstance(s.node, tree.Declaration) and ZERO in s.node.type.sizes]
+    empty = {key for statement in declarations if statement.block != TRANSFORMED_DATA for key in statement.declared}
+    for statement in statements:
+        if statement.assigned & empty and _calls_own(program, statement.node):
+            place = program.source.place(statement.line)
+            raise refusal(program, f"it cannot give a function's result to a variable of size 0 ({place})")
+
+
+def _with_bodies(program: Program, new_body: Callable[[tree.ProgramBlock], tree.Statement]) -> Program:
+    bodies = [(block.body, new_body(block)) for block in program.blocks.values()]
+    return edited(program, [(old.span, printed(new)) for old, new in bodies if new is not old])
+
+
+def _without_namesakes(program: Program) -> Program:
+    """stanli remembers a local variable after its scope has ended, and takes it for the next of that name."""
+    blocks = program.blocks.values()
+    counters = {loop.variable.key for loop in tree.find(tree.For, *blocks)}
+    arguments = {argument.name.key for argument in tree.find(tree.Argument, *blocks)}
+    names = [name for name in tree.find(tree.Name, *blocks) if name.key not in arguments]
+    keys = defaultdict(set)
+    for name in names:
+        keys[name.identifier].add(name.key)
+    shared = {identifier for identifier, own in keys.items() if len(own) > 1 and not own <= counters}
+    renamed = [name for name in names if name.identifier in shared and name.declared_at is not None]
+    return edited(program, [(name.span, f"{name.identifier}_local{name.declared_at}") for name in renamed])
+
+
+def _with_definitions(program: Program) -> Program:
+    """Define those of our own functions that have come to be called."""
+    called = [name for name in DEFINITIONS if name in program.source.text and name not in program.functions]
+    if not (functions := " ".join(DEFINITIONS[name] for name in called)):
+        return program
+    if FUNCTIONS in program.blocks:
+        return edited(program, [inserted(program.blocks[FUNCTIONS].body.span[0] + 1, f" {functions} ")])
+    return edited(program, [inserted(0, f"{FUNCTIONS} {{ {functions} }} ")])

@@ -18,7 +18,8 @@ from stanchion.core.arrays import Array
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
 from stanchion.engines.embedded.bridge import rows_with_reasons
-from stanchion.engines.embedded.tape import COMPILER_LOCK, LIBRARY, stanli, with_tape
+from stanchion.engines.embedded.compiler import unoptimised
+from stanchion.engines.embedded.tape import LIBRARY, stanli, with_tape
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
 
 VERSION = stanli.__version__
@@ -56,11 +57,10 @@ def _taped[**Arguments, Result](method: Callable[Arguments, Result]) -> Callable
 @lru_cache(maxsize=64)
 def translate(text: str, fast_math: bool) -> bytes:
     """Stan source as stanli's intermediate form."""
-    with COMPILER_LOCK:
-        try:
-            return stanli.stan_to_mir(text, fast_math=fast_math).encode()
-        except RuntimeError as error:
-            raise NativeError(str(error)) from None
+    try:
+        return unoptimised(text, fast_math).encode()
+    except RuntimeError as error:
+        raise NativeError(str(error)) from None
 
 
 class Handle:

@@ -1,0 +1,59 @@
+"""Calls of the program's own functions, in the forms that stanli can make."""
+
+from dataclasses import replace
+
+from stanchion.engines.embedded.regions import UNDECIDED, calls_lp
+from stanchion.language import tree
+from stanchion.language.jumps import ZERO, declared
+from stanchion.language.printer import printed
+from stanchion.language.program import FUNCTIONS, MODEL, TRANSFORMED_PARAMETERS, Program
+from stanchion.language.rewriting import Edit, edited
+from stanchion.language.tree import Compound, If, Jump, Node, Statement, find
+from stanchion.language.variation import Variation
+
+
+def without_void(statement: Statement) -> Statement:
+    """stanli calls a function only for its value. So each void one returns 0, which its callers discard."""
+
+    def valued(node: Node) -> Node:
+        match node:
+            case tree.FunctionDefinition(tree.UnsizedType("void"), body=body):
+                ending = Compound((*body.statements, Jump("return", ZERO))) if body else None
+                return replace(node, returns=tree.UnsizedType("real"), body=ending)
+            case Jump("return", None):
+                return Jump("return", ZERO)
+            case tree.CallStatement(call):
+                return Compound((declared(tree.Type("real"), tree.Name(f"stanchion_discarded_{node.span[0]}"), call),))
+        return node
+
+    return tree.rewritten(statement, valued, tree.inner_statements)
+
+
+def with_calls_in_regions(program: Program) -> Program:
+    """Only in a region can a function take an integer that varies, or an `_lp` call stand in a part that is skipped."""
+    variation = Variation(program)
+    edits: list[Edit] = []
+    for statement in program.all_statements if program.functions else ():
+        node = statement.node
+        if statement.block not in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL) or isinstance(node, Jump):
+            continue
+        if not variation.varies(*variation.integer_arguments(node), *_deciding_on_lp(node)):
+            continue
+        if not isinstance(node, tree.Declaration):
+            edits.append((node.span, printed(Compound((If(UNDECIDED, node),)))))
+            continue
+        parts: list[Statement] = []
+        for declarator in node.declarators:
+            parts.append(declared(node.type, declarator.name))
+            if declarator.value:
+                parts.append(If(UNDECIDED, tree.Assignment(declarator.name, "=", declarator.value)))
+        edits.append((node.span, " ".join(map(printed, parts))))
+    return edited(program, edits)
+
+
+def _deciding_on_lp(statement: Node) -> list[Node]:
+    choices = [choice.condition for choice in find(tree.Conditional, statement) if calls_lp(choice)]
+    return [
+        *choices,
+        *(both for both in find(tree.Binary, statement) if both.operator in ("&&", "||") and calls_lp(both)),
+    ]
