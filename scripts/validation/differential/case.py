@@ -34,6 +34,8 @@ SHARED_DATA: dict[str, tuple[str, Any]] = {
 class Case:
     """The bodies of Stan's blocks. Every function and every variable of a block has `@` in its name.
 
+    Only functions and data that are declared alike in all cases may go without.
+
     Attributes:
         data: Further data, as {name: (type, value)}.
         parameters: These replace the shared ones. The log density is then compared up to a constant.

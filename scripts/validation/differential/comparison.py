@@ -12,7 +12,7 @@ from stanchion.core.arrays import Array
 
 
 class Outcome(NamedTuple):
-    """A case is "rejected" if both engines reject it at every point, and "unbuilt" if CmdStan cannot compile it."""
+    """A case is "rejected" if neither engine gives a number at any point, and "unbuilt" if CmdStan cannot build it."""
 
     case: Case
     verdict: Literal["agree", "rejected", "refused", "unbuilt", "explained", "differ"]
@@ -52,11 +52,16 @@ def _outcome(case: Case, result: Result) -> Outcome:
     if any(found):
         only = "" if all(found) else "with fast_math: " if found[0] else "without fast_math: "
         return Outcome(case, "explained" if case.excuse else "differ", only + next(filter(None, found)))
-    return Outcome(case, "rejected" if _rejects_all(wanted) else "agree", wanted.error)
+    return Outcome(case, "rejected" if _rejects_all(wanted) or _has_no_number(wanted) else "agree", wanted.error)
 
 
 def _rejects_all(evaluation: Evaluation) -> bool:
     return not np.isfinite(evaluation.density[:, 0]).any() or all(row is None for row in evaluation.outputs)
+
+
+def _has_no_number(evaluation: Evaluation) -> bool:
+    values = [value for row in evaluation.outputs for value in (row or {}).values()]
+    return bool(values) and bool(np.isnan(values).all())
 
 
 def _difference(case: Case, wanted: Evaluation, got: Evaluation) -> str:

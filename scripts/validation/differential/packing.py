@@ -33,22 +33,20 @@ def packed(cases: Sequence[Case]) -> str:
     lines[GENERATED] = ["real finished = 1;"]
     for number, case in enumerate(cases, 1):
         program, is_on = case.program(mark(number)), f"which == {number}"
-        own = {
-            FUNCTIONS: case.functions,
-            DATA: " ".join(f"{kind} {name};" for name, (kind, _) in case.data.items()),
-            MODEL: case.model and f"if ({is_on}) {{\n{case.model}\n}}",
-        }
-        if case.parameters:  # Their sizes and bounds may need the transformed data.
-            own |= {PARAMETERS: case.parameters, TRANSFORMED_DATA: case.transformed_data}
-        for block in BLOCKS:
-            if block in own:
-                lines[block].append(own[block].replace("@", mark(number)))
-            elif block != PARAMETERS and block in program.blocks:
+        for block, node in program.blocks.items():
+            if block in (FUNCTIONS, DATA):  # What has no mark may be shared between cases.
+                lines[block] += [line for line in map(printed, node.body.statements) if line not in lines[block]]
+            elif case.parameters and block in (TRANSFORMED_DATA, PARAMETERS):
+                # Parameters may need the transformed data for their sizes, even while their case is off.
+                lines[block] += map(printed, node.body.statements)
+            elif block == MODEL:
+                lines[block].append(f"if ({is_on}) {printed(node.body)}")
+            elif block != PARAMETERS:
                 lines[block] += _switched(program, block, is_on)
         for name in program.names(TRANSFORMED_PARAMETERS):
             declared = plain(_sized(program, program.types[name], is_on))
             lines[GENERATED].append(f"{declared} {COPY_PREFIX}{name} = {name};")
-    return "".join(f"{block} {{\n{'\n'.join(filter(None, body))}\n}}\n" for block, body in lines.items())
+    return "".join(f"{block} {{\n{'\n'.join(body)}\n}}\n" for block, body in lines.items())
 
 
 def _switched(program: Program, block: str, is_on: str) -> list[str]:

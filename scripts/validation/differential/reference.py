@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import batched, groupby
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from stanchion.engines.cmdstan.cache import cache_folder, private, scratch_folde
 from stanchion.engines.cmdstan.toolchain import require_toolchain
 from stanchion.language.rewriting import COPY_PREFIX
 
-PACK_SIZE, PACK_SIZE_WITH_PARAMETERS = 200, 25
+PACK_SIZES = {False: 300, True: 25}  # By whether the cases have parameters of their own.
 RUN_SECONDS = 60
 UNOPTIMISED = "-O0 -U_FORTIFY_SOURCE -w"
 UNBUILT = "CmdStan cannot build it"
@@ -39,6 +39,12 @@ def _file(case: Case) -> Path:
     return _folder() / hashlib.sha256(content.encode()).hexdigest()[:32]
 
 
+def _code(case: Case) -> str:
+    """Cases that differ only in the values of their data are compiled once."""
+    data = case.data if case.parameters else {name: kind for name, (kind, _) in case.data.items()}
+    return repr(replace(case, family="", name="", tolerance=0, excuse="", data=data))
+
+
 def known(case: Case) -> Evaluation | None:
     return Evaluation(*pickle.loads(file.read_bytes())) if (file := _file(case)).exists() else None
 
@@ -51,14 +57,12 @@ def _keep(case: Case, evaluation: Evaluation) -> None:
 
 def evaluate(cases: Sequence[Case]) -> None:
     """Make every case `known`."""
-    missing = {file: case for case in cases if not (file := _file(case)).exists()}.values()
-    for has_parameters, group in groupby(sorted(missing, key=_has_parameters), _has_parameters):
-        for pack in batched(group, PACK_SIZE_WITH_PARAMETERS if has_parameters else PACK_SIZE):
+    alike: dict[str, list[Case]] = {}
+    for case in {file: case for case in cases if not (file := _file(case)).exists()}.values():
+        alike.setdefault(_code(case), []).append(case)
+    for has_parameters, size in PACK_SIZES.items():
+        for pack in batched((group for group in alike.values() if bool(group[0].parameters) == has_parameters), size):
             _evaluate_pack(pack)
-
-
-def _has_parameters(case: Case) -> bool:
-    return bool(case.parameters)
 
 
 class PackError(Exception):
@@ -69,21 +73,25 @@ class PackError(Exception):
         self.culprits = set(culprits)
 
 
-def _evaluate_pack(cases: Sequence[Case]) -> None:
+def _evaluate_pack(groups: Sequence[list[Case]]) -> None:
+    """If the pack fails, its culprits are set aside, or else its halves are tried."""
+    numbered = dict(enumerate(groups, 1))
     try:
         with scratch_folder() as folder:
-            pack = Pack(cases, Path(folder))
-            for number, case in enumerate(cases, 1):
-                _keep(case, pack.evaluation(number))
+            pack = Pack([group[0] for group in groups], Path(folder))
+            for number, group in numbered.items():
+                for case in group:
+                    _keep(case, pack.evaluation(number, case))
     except PackError as error:
-        blamed = error.culprits or set(range(1, len(cases) // 2 + 1))
-        if error.culprits or len(cases) == 1:
-            for number in error.culprits or [1]:
-                _keep(cases[number - 1], stopped(f"{UNBUILT}: {error}"))
-        else:
-            _evaluate_pack([case for number, case in enumerate(cases, 1) if number in blamed])
-        if len(cases) > 1 and (rest := [case for number, case in enumerate(cases, 1) if number not in blamed]):
-            _evaluate_pack(rest)
+        if not error.culprits and len(groups) > 1:
+            for half in batched(groups, (len(groups) + 1) // 2):
+                _evaluate_pack(half)
+            return
+        for number in error.culprits or [1]:
+            for case in numbered.pop(number):
+                _keep(case, stopped(f"{UNBUILT}: {error}"))
+        if numbered:
+            _evaluate_pack(list(numbered.values()))
 
 
 def _make(*arguments: object, flags: str = "") -> subprocess.CompletedProcess[str]:
@@ -114,6 +122,7 @@ class Pack:
         self.values = {name: value for name, (_, value) in SHARED_DATA.items()}
         for number, case in enumerate(cases, 1):
             self.values |= case.values(mark(number))
+        self.defaults = self.values
         self._draw_points()
 
     def _build(self) -> None:
@@ -169,20 +178,20 @@ class Pack:
         if not self.cases[0].parameters:
             self.points = self.constrained = SHARED_POINTS
 
-    def evaluation(self, number: int) -> Evaluation:
-        case = self.cases[number - 1]
+    def evaluation(self, number: int, case: Case) -> Evaluation:
+        self.values = self.defaults | case.values(mark(number))
         own = np.array([not case.parameters or mark(number) in column for column in self.free_columns])
         # The other cases' parameters stay at one point, so that their Jacobians only add a constant.
         points = np.where(own, self.points, self.points[0])
-        density = np.full((POINT_COUNT, 1 + len(own)), np.nan)
-        outputs: list[dict[str, float] | None] = [None] * POINT_COUNT
+        has_density = case.parameters or case.transformed_parameters or case.model
+        has_outputs = case.parameters or case.transformed_parameters or case.transformed_data or case.generated
+        density = np.full((POINT_COUNT, 1 + len(own)), np.nan if has_density else 0.0)
+        outputs: list[dict[str, float] | None] = [None if has_outputs else {}] * POINT_COUNT
         try:
-            for point, _, row in self._rows(number, points, is_density=True):
+            for point, _, row in self._rows(number, points, is_density=True) if has_density else ():
                 density[point] = row
-            for point, columns, row in self._rows(number, self.constrained, is_density=False):
-                values = dict(zip(self.columns, self.constrained[point], strict=True)) | dict(
-                    zip(columns, row, strict=True)
-                )
+            for point, columns, row in self._rows(number, self.constrained, is_density=False) if has_outputs else ():
+                values = dict(zip([*self.columns, *columns], [*self.constrained[point], *row], strict=True))
                 outputs[point] = _own_outputs(values, number) if values["finished"] == 1 else None
         except RejectedDataError as error:
             return stopped(str(error))
