@@ -1,14 +1,14 @@
 """Calls of every built-in function and distribution, with a seeded choice among their signatures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from random import Random
+from typing import Any
 
 from differential.arguments import Argument, disturbed
 from differential.case import Case
 from differential.domains import distribution_of, domains
-from differential.places import ALWAYS, BRANCH, DATA, DENSITY, GENERATED, GENERATED_BRANCH, PLACES, digest, placed
+from differential.places import PLACES, Snippet, digest
 from differential.signatures import Kind, Signature, signatures
 
 SIGNATURES_EACH = 3
@@ -22,15 +22,18 @@ OPERATORS = {
 
 
 def cases() -> Iterator[Case]:
+    """Those of one distribution stay together, since they share much of what C++ compiles."""
     for function, choices in signatures().items():
-        for number, signature in enumerate(_chosen(choices, Random(function))):
-            yield from _calls(signature, everywhere=number == min(1, len(choices) - 1))
+        chosen = _chosen(choices, Random(function))
+        # These come in threes, and are the slowest to build.
+        for signature in chosen[::2] if function.endswith("cdf") and len(chosen) > 2 else chosen:
+            yield from _calls(signature)
         if function.endswith(("_lpdf", "_lpmf")):
             yield from _statements(choices)
     for function, form in OPERATORS.items():
         for signature in signatures()[function]:
             if not any(kind.array_rank for kind in signature.arguments):
-                yield from _calls(signature, everywhere=False, form=form)
+                yield from _calls(signature, form)
 
 
 def _chosen(choices: list[Signature], random: Random) -> list[Signature]:
@@ -55,8 +58,8 @@ def _name(function: str, arguments: list[Argument]) -> str:
     return f"{function}({', '.join(f'{"data " * each.is_data}{each.kind}' for each in arguments)})"
 
 
-def _varied(build: Callable[..., Case], arguments: list[Argument], count: int, random: Random) -> Iterator[Case]:
-    """The case with valid arguments, and `count` more that share its code."""
+def _variants(name: str, arguments: list[Argument], count: int, random: Random) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A name and data for valid arguments, and then for `count` disturbed ones."""
     ways = ["outside", "edge", "edge"] if arguments else []
     if any(not argument.kind.is_scalar for argument in arguments):
         ways += ["short", "empty", "single"]
@@ -64,35 +67,39 @@ def _varied(build: Callable[..., Case], arguments: list[Argument], count: int, r
         ways += ["wide", "wide"]
     for how in ["", *random.sample(ways, min(count, len(ways)))]:
         changed = disturbed(arguments, how, random) if how else arguments
-        case = build(data={name: entry for argument in changed for name, entry in argument.data().items()})
         edges = [f"{argument.edge} at {argument.position + 1}" for argument in changed if argument.edge is not None]
-        yield replace(case, name=f"{case.name}, {' '.join([how, *edges])}") if how else case
+        data = {name: entry for argument in changed for name, entry in argument.data().items()}
+        yield f"{name}, {' '.join([how, *edges])}" if how else name, data
 
 
-def _calls(signature: Signature, everywhere: bool, form: str = "") -> Iterator[Case]:
+def _declarations(arguments: list[Argument]) -> str:
+    return "".join(argument.declaration() for argument in arguments)
+
+
+def _calls(signature: Signature, form: str = "") -> Iterator[Case]:
     function, random = signature.function, Random(f"{signature} {form}")
+    arguments = _arguments(signature, random, 0 if signature.arguments[:1] == (Kind("real"),) else 0.35)
+    names = [argument.name for argument in arguments]
     is_random = function.endswith("_rng")
     family = "random numbers" if is_random else "distributions" if distribution_of(function) else "functions"
-    mixed = _arguments(signature, random, 0 if signature.arguments[:1] == (Kind("real"),) else 0.35)
-    places = PLACES if everywhere else (DENSITY, DATA, random.choice([BRANCH, GENERATED, GENERATED_BRANCH]))
-    for place in (DATA, GENERATED, GENERATED_BRANCH) if is_random else places:
-        arguments = _arguments(signature, random, 1) if place == DATA else mixed
-        names = [argument.name for argument in arguments]
-        bar = " | " if family == "distributions" else ", "
-        call = (
-            form.format(*names) if form else f"{function}({bar.join([*names[:1], ', '.join(names[1:])]).strip(', ')})"
-        )
-        value, functions = digest(signature.result, "drawn" if is_random else call)
-        drawing = f"{_sized(signature.result, arguments)} drawn = {call}; " if is_random else ""
-        before, name = "".join(argument.declaration() for argument in arguments), _name(form or function, arguments)
-        if function.endswith("_jacobian"):
-            if place == DENSITY:
-                block = f"real result@; {{ {before}result@ = {value}; }}"
-                build = partial(Case, family, name, functions, transformed_parameters=block, model="target += result@;")
-                yield from _varied(build, arguments, 2, random)
-            continue
-        build = partial(placed, "operators" if form else family, name, place, before, f"{drawing}result = {value};")
-        yield from _varied(partial(build, functions=functions), arguments, 2 if place == DENSITY else 1, random)
+    bar = " | " if family == "distributions" and names[1:] else ", " * bool(names[1:])
+    call = form.format(*names) if form else f"{function}({bar.join([*names[:1], ', '.join(names[1:])])})"
+    result = signature.result
+    if result.element == "real" and result.array_rank and {kind.element for kind in signature.arguments} == {"int"}:
+        # CmdStan cannot pass some of these on as they are.
+        result = Kind(("vector", "matrix")[result.array_rank - 1])
+        call = f"to_{result.element}({call})"
+    value, functions = digest(result, "drawn" if is_random else call)
+    drawing = f"{_sized(result, arguments)} drawn = {call}; " if is_random else ""
+    for number, (name, data) in enumerate(_variants(_name(form or function, arguments), arguments, 3, random)):
+        base = Case("operators" if form else family, name, functions, data, subject="" if form else function)
+        snippet = Snippet(base, _declarations(arguments), f"{drawing}result = {value};")
+        if is_random:
+            yield from snippet.drawn()
+        elif function.endswith("_jacobian"):
+            yield from snippet.with_jacobian()
+        else:
+            yield from snippet.valued(random.sample(PLACES[1:], 2) if number else PLACES[1:])
 
 
 def _sized(drawn: Kind, arguments: list[Argument]) -> str:
@@ -111,25 +118,21 @@ def _statements(choices: list[Signature]) -> Iterator[Case]:
     usual = min(
         choices, key=lambda choice: [choice.arguments[0].is_scalar, *(not k.is_scalar for k in choice.arguments)]
     )
-    for number, signature in enumerate([usual, *_chosen(choices, random)]):
+    for number, signature in enumerate([usual, *_chosen(choices, random)[:2]]):
         arguments = _arguments(signature, random, 0.4 if number else 0)
         if not number and len(arguments) > 1:
             arguments[0] = replace(arguments[0], is_data=True)
         variate, others = arguments[0].name, ", ".join(argument.name for argument in arguments[1:])
-        before, name = "".join(argument.declaration() for argument in arguments), _name(distribution, arguments)
-        forms = {
-            "~": f"{variate} ~ {distribution}({others});",
-            f"~, {BRANCH}": f"if (b > 0) {variate} ~ {distribution}({others});",
-            "lupdf": f"target += 2 * {function.replace('_lp', '_lup')}({variate} | {others});",
-        }
-        for label, statement in forms.items():
-            build = partial(Case, "distribution statements", f"{name}, {label}", model=before + statement)
-            yield from _varied(build, arguments, 3 if label == "~" else 0, random)
-        if number < 3 and f"{distribution}_lccdf" in signatures():
-            yield from _truncations(distribution, arguments, random)
+        tilde = f"{variate} ~ {distribution}({others});"
+        term = f"target += {function.replace('_lp', '_lup')}({variate} | {others});"
+        for name, data in _variants(f"~ {_name(distribution, arguments)}", arguments, 3, random):
+            base = Case("distribution statements", name, data=data, subject=function)
+            yield from Snippet(base, _declarations(arguments), tilde).added(unnormalised=term)
+        if f"{distribution}_lccdf" in signatures():
+            yield from _truncations(distribution, arguments, 1 if number else 2, random)
 
 
-def _truncations(distribution: str, arguments: list[Argument], random: Random) -> Iterator[Case]:
+def _truncations(distribution: str, arguments: list[Argument], count: int, random: Random) -> Iterator[Case]:
     variate = arguments[0]
     is_discrete = variate.kind.element == "int"
     centre, spread, integers, *_ = variate.domain
@@ -146,11 +149,8 @@ def _truncations(distribution: str, arguments: list[Argument], random: Random) -
     ]
     low, high = bounds
     others = ", ".join(argument.name for argument in arguments[1:])
-    for ends, used in {f"{low.name}, ": [low], f", {high.name}": [high], f"{low.name}, {high.name}": bounds}.items():
-        before = "".join(argument.declaration() for argument in arguments + used)
+    forms = [(f"{low.name}, ", [low]), (f", {high.name}", [high]), (f"{low.name}, {high.name}", bounds)]
+    for ends, used in random.sample(forms, count):
         statement = f"{variate.name} ~ {distribution}({others}) T[{ends}];"
-        name = f"{_name(distribution, arguments)} T[{ends}]"
-        yield from _varied(partial(Case, "truncations", name, model=before + statement), arguments + used, 2, random)
-        if used is bounds:
-            build = partial(Case, "truncations", f"{name}, {BRANCH}", model=before + ALWAYS + statement)
-            yield from _varied(build, arguments + used, 0, random)
+        for name, data in _variants(f"{_name(distribution, arguments)} T[{ends}]", arguments + used, 2, random):
+            yield from Snippet(Case("truncations", name, data=data), _declarations(arguments + used), statement).added()

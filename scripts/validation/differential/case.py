@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Case:
         data: Further data, as {name: (type, value)}.
         parameters: These replace the shared ones. The log density is then compared up to a constant.
         excuse: Why the engines may differ on this case.
+        twin: What CmdStan evaluates in its stead. Only stanli cares where a statement stands, and builds are slow.
+        subject: The built-in function that the case is about, if any.
     """
 
     family: str
@@ -53,6 +55,12 @@ class Case:
     generated: str = ""
     tolerance: float = 1e-9
     excuse: str = ""
+    twin: "Twin | None" = field(default=None, repr=False)
+    subject: str = field(default="", repr=False)
+
+    @property
+    def for_cmdstan(self) -> "Case":
+        return self.twin.case if self.twin else self
 
     def _declared_data(self) -> dict[str, tuple[str, Any]]:
         texts = [self.transformed_data, self.parameters, self.transformed_parameters, self.model, self.generated]
@@ -105,6 +113,24 @@ class Evaluation(NamedTuple):
     density: Array
     outputs: list[dict[str, float] | None]
     error: str = ""
+
+
+class Twin(NamedTuple):
+    """A case, and the part of its evaluation that another shares. "constants" are the outputs at the first point."""
+
+    case: Case
+    part: Literal["all", "density", "outputs", "constants"] = "all"
+
+    def shared(self, whole: Evaluation) -> Evaluation:
+        count = len(whole.outputs)
+        if self.part == "all" or whole.error:
+            return whole
+        if self.part == "density":
+            return whole._replace(outputs=[{}] * count)
+        if self.part == "outputs":
+            return whole._replace(density=np.zeros_like(whole.density))
+        density = np.full_like(whole.density, np.nan if whole.outputs[0] is None else 0)
+        return whole._replace(density=density, outputs=whole.outputs[:1] * count)
 
 
 def stopped(error: str) -> Evaluation:

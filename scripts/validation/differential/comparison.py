@@ -24,7 +24,11 @@ def compare(cases: Sequence[Case], lowering: bool = True, cpu_seconds: float = C
     with Worker(lowering, cpu_seconds) as worker:
         points = [_points(case) for case in cases]
         results = [worker.evaluate(case, at) for case, at in zip(cases, points, strict=True)]
-        reference.evaluate([case for case, result in zip(cases, results, strict=True) if isinstance(result, list)])
+        taken = [(case, result) for case, result in zip(cases, results, strict=True) if isinstance(result, list)]
+        # A pack's cases all load whenever they have parameters of their own, so one that may fail to would spoil it.
+        for case in (case for case, result in taken if case.for_cmdstan.parameters and result and result[0].error):
+            reference.evaluate([case.for_cmdstan])
+        reference.evaluate([case.for_cmdstan for case, _ in taken])
         return [
             _outcome(case, worker.evaluate(case, _points(case)) if result == [] else result)
             for case, result in zip(cases, results, strict=True)
@@ -33,9 +37,9 @@ def compare(cases: Sequence[Case], lowering: bool = True, cpu_seconds: float = C
 
 def _points(case: Case) -> Array | None:
     """CmdStan draws the points of a case that has its own parameters."""
-    if not case.parameters:
+    if not case.for_cmdstan.parameters:
         return SHARED_POINTS
-    known = reference.known(case)
+    known = reference.known(case.for_cmdstan)
     return known.points if known and not known.error else None
 
 
@@ -44,8 +48,9 @@ def _outcome(case: Case, result: Result) -> Outcome:
         return Outcome(case, "refused", result.reason)
     if isinstance(result, Failure):
         return Outcome(case, "differ", result.reason)
-    wanted = reference.known(case)
+    wanted = reference.known(case.for_cmdstan)
     assert wanted is not None
+    wanted = case.twin.shared(wanted) if case.twin else wanted
     if wanted.error.startswith(reference.UNBUILT):
         return Outcome(case, "unbuilt", wanted.error)
     found = [_difference(case, wanted, evaluation) for evaluation in result]
@@ -74,7 +79,7 @@ def _difference(case: Case, wanted: Evaluation, got: Evaluation) -> str:
         return f"rejections: log densities {got.density[:, 0]} for {wanted.density[:, 0]}"
     ours, theirs = got.density[kept], wanted.density[kept]
     offset, size = 0.0, np.abs(theirs[:, 0])
-    if case.parameters and kept.any():
+    if case.for_cmdstan.parameters and kept.any():
         nearest = size.argmin()
         offset = ours[nearest, 0] - theirs[nearest, 0]
     if (abs(ours[:, 0] - offset - theirs[:, 0]) > case.tolerance * np.maximum(1, size)).any():

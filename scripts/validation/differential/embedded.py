@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import signal
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import NamedTuple, Self
@@ -16,10 +17,13 @@ from stanchion.core.errors import ProgramError, StanchionError, UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
+from stanchion.engines.embedded.compiler import unoptimised
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.embedded.lowering import lowered
-from stanchion.engines.embedded.tape import LIBRARY
+from stanchion.engines.embedded.native import Handle, translate
+from stanchion.engines.embedded.placement import placed
+from stanchion.engines.embedded.tape import LIBRARY, stanli
 
 CPU_SECONDS = 20
 
@@ -39,14 +43,14 @@ type Result = list[Evaluation] | Refusal | Failure
 
 
 class Worker:
-    """With `lowering=False`, stanli gets each program as it was written."""
+    """With `lowering=False`, stanli gets each program as it was written, and optimises it in its own way."""
 
     def __init__(self, lowering: bool, cpu_seconds: float = CPU_SECONDS) -> None:
         self.lowering, self.cpu_seconds = lowering, cpu_seconds
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("fork"), None if self.lowering else _bypass_lowering)
+        return ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _prepare, (self.lowering,))
 
     def __enter__(self) -> Self:
         return self
@@ -63,11 +67,19 @@ class Worker:
             return Failure("it crashes or does not finish")
 
 
-def _bypass_lowering() -> None:
-    product = lowered
+def _prepare(lowering: bool) -> None:
+    # This process can be stopped, so no program needs to go to yet another.
+    _replace(placed, lambda program, constants, monitor, *arguments: Handle(*arguments))
+    if not lowering:
+        _replace(lowered, lambda program, *_: program)
+        _replace(unoptimised, lambda text, fast_math: stanli.stan_to_mir(text, fast_math=fast_math))
+        translate.cache_clear()
+
+
+def _replace(function: Callable[..., object], substitute: Callable[..., object]) -> None:
     for name, module in list(sys.modules.items()):
-        if name.startswith("stanchion.") and vars(module).get("lowered") is product:
-            module.lowered = lambda program, *_: program
+        if name.startswith("stanchion.") and vars(module).get(function.__name__) is function:
+            setattr(module, function.__name__, substitute)
 
 
 def _evaluate(case: Case, points: Array | None, cpu_seconds: float) -> Result:

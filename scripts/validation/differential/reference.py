@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import pickle
 import re
 import subprocess
@@ -22,9 +23,14 @@ from stanchion.engines.cmdstan.cache import cache_folder, private, scratch_folde
 from stanchion.engines.cmdstan.toolchain import require_toolchain
 from stanchion.language.rewriting import COPY_PREFIX
 
-PACK_SIZES = {False: 300, True: 25}  # By whether the cases have parameters of their own.
+PACK_SIZE, PACK_SIZE_WITH_PARAMETERS = 200, 30
 RUN_SECONDS = 60
 UNOPTIMISED = "-O0 -U_FORTIFY_SOURCE -w"
+# These change no result, and shorten the compiling and linking of very long functions.
+QUICK = "-fstack-reuse=none -fno-stack-protector -fno-function-sections"
+PLAIN_DENSITY = re.compile(
+    r"(// Base log prob.*?nullptr\) const \{).*?(  // Reverse mode autodiff log prob)", re.DOTALL
+)
 UNBUILT = "CmdStan cannot build it"
 
 
@@ -60,9 +66,19 @@ def evaluate(cases: Sequence[Case]) -> None:
     alike: dict[str, list[Case]] = {}
     for case in {file: case for case in cases if not (file := _file(case)).exists()}.values():
         alike.setdefault(_code(case), []).append(case)
-    for has_parameters, size in PACK_SIZES.items():
-        for pack in batched((group for group in alike.values() if bool(group[0].parameters) == has_parameters), size):
+    by_size: dict[int, list[list[Case]]] = {}
+    for group in alike.values():
+        by_size.setdefault(_pack_size(group[0]), []).append(group)
+    for size, groups in by_size.items():
+        for pack in batched(groups, math.ceil(len(groups) / math.ceil(len(groups) / size))):
             _evaluate_pack(pack)
+
+
+def _pack_size(case: Case) -> int:
+    """Transformed data always run where a case has its own parameters, and would use up another's random numbers."""
+    if not case.parameters:
+        return PACK_SIZE
+    return 1 if case.program().has_random_data else PACK_SIZE_WITH_PARAMETERS
 
 
 class PackError(Exception):
@@ -110,7 +126,7 @@ def _flags() -> str:
             rule = f"header: ; $(COMPILE.cpp) {UNOPTIMISED} -x c++-header {original} -o {header}.gch"
             _make(f"--eval={rule}", "header").check_returncode()
             header.symlink_to(require_toolchain().cmdstan / original)
-    return f"{UNOPTIMISED} -include {header}"
+    return f"{UNOPTIMISED} {QUICK} -include {header}"
 
 
 class Pack:
@@ -130,8 +146,9 @@ class Pack:
         translated = self.folder / "pack.hpp"
         if (made := _make(translated)).returncode:
             raise ValueError(f"The pack is not valid Stan. Does a name lack its @?\n{made.stderr[-2000:]}")
-        # Of the four densities that a program compiles, only the one that NUTS uses is asked for.
+        # Of the eight densities that a program compiles, only the one that NUTS differentiates is asked for.
         code = translated.read_text().replace("log_prob_impl<propto__, jacobian__>", "log_prob_impl<true, true>")
+        code = PLAIN_DENSITY.sub(r"\1 return 0; }\n\2", code)
         translated.write_text(code)
         if (made := _make(self.folder / "pack", flags=_flags())).returncode:
             lines = code.splitlines()
