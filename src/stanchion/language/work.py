@@ -27,18 +27,21 @@ OPEN_ENDED |= {
 }
 # Factorising a matrix of n rows costs about as much as handling n**3 / this many elements.
 FLOPS_PER_ELEMENT = 50
+# stanli copies what is handed to a function, even to `size`. Copying this many elements costs as much as handling one.
+COPIES_PER_ELEMENT = 150
 # The nodes that go through all the elements of their operands.
 HANDLING = (tree.Call, tree.Binary, tree.Unary, tree.Tilde, tree.Increment, tree.Message, tree.Declarator)
 
 
 class Work(NamedTuple):
-    """How many statements are run, and how many elements of vectors, matrices and arrays they handle."""
+    """How many statements are run, with how many operations, on how many elements of vectors, matrices and arrays."""
 
     statements: float = 0
+    operations: float = 0
     elements: float = 0
 
     def plus(self, other: "Work", times: float = 1) -> "Work":
-        return Work(self.statements + times * other.statements, self.elements + times * other.elements)
+        return Work(*(own + times * more for own, more in zip(self, other, strict=True)))
 
 
 def most_work(program: Program, constants: Mapping[str, Any]) -> Mapping[str, Work] | None:
@@ -66,6 +69,14 @@ class _Step(NamedTuple):
 
     node: tree.Node
     loops: tuple[tree.Loop, ...]
+    in_branch: bool = False
+
+    @property
+    def fills(self) -> bool:
+        """Whether it always sets its variable: the whole of it, or each element in a loop."""
+        assert isinstance(self.node, tree.Assignment)
+        indices = [index for part in tree.find(tree.Indexed, self.node.left) for index in part.indices]
+        return not self.in_branch and self.node.operator == "=" and all(isinstance(i, tree.Name) for i in indices)
 
 
 class _Body:
@@ -75,19 +86,19 @@ class _Body:
         self.steps = {name: list(_steps(part)) for name, part in parts.items()}
         self.declared: dict[str, tree.Type | tree.For | tree.ForEach] = {}
         self.assigned: dict[str, list[_Step]] = defaultdict(list)
-        for node, loops in (step for steps in self.steps.values() for step in steps):
-            match node:
+        for step in (step for steps in self.steps.values() for step in steps):
+            match step.node:
                 case tree.Declaration(declared, declarators):
                     for declarator in declarators:
                         self.declared[declarator.name.key] = declared
                         if declarator.value:
                             assignment = tree.Assignment(declarator.name, "=", declarator.value)
-                            self.assigned[declarator.name.key].append(_Step(assignment, loops))
-                case tree.For(variable) | tree.ForEach(variable):
-                    self.declared[variable.key] = node
+                            self.assigned[declarator.name.key].append(_Step(assignment, step.loops))
+                case (tree.For(variable) | tree.ForEach(variable)) as loop:
+                    self.declared[variable.key] = loop
                 case tree.Assignment(left):
                     for name in tree.find(tree.Name, unindexed(left)):
-                        self.assigned[name.key].append(_Step(node, loops))
+                        self.assigned[name.key].append(step)
 
 
 type _Functions = Mapping[str, list[tuple[tree.FunctionDefinition, _Body]]]
@@ -96,12 +107,13 @@ type _Functions = Mapping[str, list[tuple[tree.FunctionDefinition, _Body]]]
 def _steps(body: tree.Compound) -> Iterator[_Step]:
     pending = [_Step(body, ())]
     while pending:
-        node, loops = step = pending.pop()
+        node, loops, in_branch = step = pending.pop()
         if not isinstance(node, tree.Compound | tree.Profile) or not tree.children(node):  # An empty loop runs too.
             yield step
         if isinstance(node, tree.While | tree.For | tree.ForEach):
             loops = (*loops, node)
-        pending += [_Step(inner, loops) for inner in reversed(tree.children(node)) if isinstance(inner, tree.Statement)]
+        in_branch |= isinstance(node, tree.If)
+        pending += [_Step(inner, loops, in_branch) for inner in reversed(tree.inner_statements(node))]
 
 
 @lru_cache(maxsize=64)
@@ -145,7 +157,7 @@ class _Search:
         if (key := (body, tuple(arguments.values()))) not in self._followed:
             with self.deeper():
                 scope, steps = _Scope(self, body, arguments), body.steps[FUNCTIONS]
-                returned = [scope.extent(n.value) for n, _ in steps if isinstance(n, tree.Jump) and n.value]
+                returned = [scope.extent(n.value) for n, *_ in steps if isinstance(n, tree.Jump) and n.value]
                 result = hull(returned).with_rank(function.returns.array_rank, function.returns.kind)
                 self._followed[key] = result, scope.work(steps)
         return self._followed[key]
@@ -160,15 +172,14 @@ class _Scope:
 
     def work(self, steps: Sequence[_Step]) -> Work:
         total = Work()
-        for node, loops in steps:
+        for node, loops, _ in steps:
             if isinstance(node, tree.While):
                 raise _UnboundedError
             spent = [Work(statements=1)]
             for part in header(node) or [node]:
                 self.extent(part, spent)
-            statements, elements = map(sum, zip(*spent, strict=True))
-            total = total.plus(Work(statements, elements), self._times(loops))
-        if not total.statements + total.elements < math.inf:
+            total = total.plus(Work(*map(sum, zip(*spent, strict=True))), self._times(loops))
+        if not sum(total) < math.inf:
             raise _UnboundedError
         return total
 
@@ -191,6 +202,9 @@ class _Scope:
         def combine(node: tree.Node, operands: list[Extent]) -> Extent:
             if isinstance(node, tree.Name):
                 return self._variable(node.key)
+            if isinstance(node, HANDLING):
+                copied = sum(operand.size for operand in operands) if isinstance(node, tree.Call | tree.Tilde) else 0
+                costs.append(Work(operations=1, elements=copied / COPIES_PER_ELEMENT))
             if isinstance(node, tree.Call | tree.Tilde) and (called := self._calls(node, operands)):
                 costs.extend(work for _, work in called)
                 return hull([result for result, _ in called])
@@ -244,7 +258,8 @@ class _Scope:
     def _values(self, key: str) -> tuple[float, float]:
         """The range of an integer that is set, and perhaps then counts up or down."""
         starts, fall, rise = [], 0.0, 0.0
-        for node, loops in self.body.assigned.get(key, ()):
+        steps = self.body.assigned.get(key, [])
+        for node, loops, _ in steps:
             match node:
                 case tree.Assignment(left, "=", tree.Binary("+" | "-" as sign, same, change)) if same == left:
                     pass
@@ -258,7 +273,8 @@ class _Scope:
             fall += times * step.low if step.low < 0 else 0
             rise += times * step.high if step.high > 0 else 0
         start = hull(starts)
-        return start.low + fall, start.high + rise
+        # One that is left unset holds the lowest integer.
+        return start.low + fall if any(step.fills for step in steps) else -math.inf, start.high + rise
 
 
 def _handling(extent: Extent) -> Work:

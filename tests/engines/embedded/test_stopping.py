@@ -40,6 +40,11 @@ HONEST = """parameters { real m; }
 # It never ends above `edge`.
 CLIFF = """data { real edge; } parameters { real m; }
     model { real y = m; while (y > edge) y *= 1.0; y ~ std_normal(); }"""
+# stanli takes a time to load this that grows with the square of its length.
+RECURRENCE = """parameters { real m; }
+    model { vector[60000] v; v[1] = m; for (i in 2:60000) v[i] = v[i - 1] * m; v ~ normal(0, 1); }"""
+DEAR_UNLESS_REJECTED = """parameters { vector[2] m; } model { if (m[1] < 0.2) reject("");
+    m ~ normal(1, [1e-4, 1e7]); target += 1e-30 * sum(exp(rep_vector(m[1], 2000000))); }"""
 
 
 def embedded(code):
@@ -100,6 +105,10 @@ def no_workers_before_or_after():
         ('transformed data { while (1) print(""); }' + NORMAL, {}),
         ("transformed data { real s = 0; for (i in 1:1000000) for (j in 1:1000000) s += j; }" + NORMAL, {}),
         ("functions { int f(int n) { return n ? f(n - 1) * f(n - 1) : 1; } } transformed data { int s = f(50); }", {}),
+        ("transformed data { real s = 0; int n; if (s > 0) n = 1; for (i in n:1) s += 1; }" + NORMAL, {}),
+        ("transformed data { vector[300000] v; real s = 0; for (i in 1:300000) s += size(v); }" + NORMAL, {}),
+        (RECURRENCE, {}),
+        (DEAR_UNLESS_REJECTED, {"survey": False}),
         ("parameters { vector[3000000] m; } model { m ~ std_normal(); }", {"draws": 1}),
         ("parameters { vector[2] m; } model { m ~ normal(0, [1e-4, 1e7]); }", {"max_depth": 30, "survey": False}),
     ],
