@@ -9,6 +9,7 @@ from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.equivalence import density_difference
 from stanchion.engines.selection import open_density
+from stanchion.language import separation
 from stanchion.language.separation import separate
 from stanchion.workflow.prior import sample_prior
 
@@ -36,7 +37,7 @@ def curves(axes):
 )
 def test_the_likelihood_is_taken_out_however_it_is_spelt(likelihood):
     fit = fit_of("real mu;", f"mu ~ normal(-1, 2); {likelihood}")
-    draws = sample_prior(fit._posterior.problem).draws["mu"]
+    draws = sample_prior(fit._posterior).draws["mu"]
     assert errors_off(draws, -1) < 4 and errors_off((draws + 1) ** 2, 4) < 4
     assert errors_off(fit["mu"], -1) > 20
 
@@ -48,7 +49,7 @@ def test_a_hierarchy_and_bounds_shape_the_prior():
         "s ~ normal(0, 1); mu ~ normal(1, s); y ~ normal(mu, noise);",
         "real twice = 2 * mu;",
     )
-    draws = sample_prior(fit._posterior.problem).draws
+    draws = sample_prior(fit._posterior).draws
     for name, mean in {"s": np.sqrt(2 / np.pi), "mu": 1, "noise": 2, "twice": 2}.items():
         assert errors_off(draws[name], mean) < 4
 
@@ -117,9 +118,9 @@ def with_effects(model):
     ],
 )
 def test_the_prior_keeps_every_term_of_its_own(model):
-    separation, exact = separate(with_effects(model)), with_effects("mu ~ normal(1, 2);")
-    densities = [open_density(Problem(p, bind(p, DATA), 1, "embedded")) for p in (separation.program, exact)]
-    assert not separation.flat
+    found, exact = separate(with_effects(model)), with_effects("mu ~ normal(1, 2);")
+    densities = [open_density(Problem(p, bind(p, DATA), 1, "embedded")) for p in (found.program, exact)]
+    assert not found.flat
     assert density_difference(*densities, np.linspace(-3, 3, 7)[:, None]) is None
 
 
@@ -136,3 +137,23 @@ def test_the_prior_keeps_every_term_of_its_own(model):
 def test_terms_that_cannot_be_taken_out_alone_are_refused(model, cause):
     with pytest.raises(st.StanchionError, match=f"line 2 .*{cause}"):
         separate(with_effects(model))
+
+
+def test_a_split_that_the_tree_lets_through_is_still_checked(monkeypatch):
+    program = with_effects("mu ~ normal(1, 2); y ~ normal(mu, 1); target += -square(target()) / 50;")
+    fit = st.Model.from_code(program.source.text, "embedded").sample(DATA, seed=1)
+    monkeypatch.setattr(separation, "_require_separate_terms", lambda program: None)
+    with pytest.raises(st.StanchionError, match=r"do not add up.*prior="):
+        sample_prior(fit._posterior)
+
+
+@pytest.mark.parametrize(
+    ("model", "flat"),
+    [
+        ("if (N > 0) y ~ normal(mu, 2); else y ~ normal(mu, 3);", {"mu"}),
+        ("mu ~ normal(1e9, 9); real unused = fitted_lp(y, mu);", set()),
+    ],
+)
+def test_a_sound_split_passes_the_check_far_from_zero(model, flat):
+    fit = st.Model.from_code(with_effects(model).source.text, "embedded").sample({"y": np.add(DATA["y"], 1e9)}, seed=1)
+    assert sample_prior(fit._posterior).separation.flat == flat

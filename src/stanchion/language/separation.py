@@ -5,7 +5,7 @@ prior if each is of parameters. A statement that is neither, such as a hand-writ
 it uses data arrays and all its parameters have priors elsewhere; the figure then says so. Otherwise the prior is
 unknown.
 
-The split is an identity by the tree, once every statement that it removes does nothing but add its own term.
+The tree shows that each statement which is removed does nothing but add its own term. The shared check confirms it.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from stanchion.core.errors import UnsupportedError
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement
+from stanchion.language.printer import printed
 from stanchion.language.program import (
     DATA,
     FUNCTIONS,
@@ -23,7 +24,7 @@ from stanchion.language.program import (
     Program,
 )
 from stanchion.language.queries import header, identifiers
-from stanchion.language.rewriting import appended, density_only, edited, reads_target, removed
+from stanchion.language.rewriting import Edit, appended, density_only, edited, reads_target, removed
 
 WAY_OUT = 'Give it yourself, as in prior={"mu": scipy.stats.norm(0, 1)}.'
 # With no statement, these have a uniform prior over a bounded set.
@@ -34,12 +35,18 @@ COMPACT_KINDS = {
 
 
 class Separation(NamedTuple):
-    """`program` samples the prior, and means nothing for the `improper` parameters, of which `flat` have none.
+    """Forms of one program, and what is known of its prior.
 
-    `assumed` are the places of statements that were taken for likelihood without being plainly so.
+    Attributes:
+        program: Samples the prior, and means nothing for the `improper` parameters, of which `flat` have none.
+        prior: Without the likelihood, and with nothing in the place of a flat prior.
+        doubled: With the likelihood twice. The whole log density lies midway between this and `prior`.
+        assumed: The places of statements that were taken for likelihood without being plainly so.
     """
 
     program: Program
+    prior: Program
+    doubled: Program
     flat: set[str]
     improper: set[str]
     assumed: list[str]
@@ -134,9 +141,15 @@ def separate(program: Program) -> Separation:
         size = len(improper)
         improper |= {name for own, inputs in priors if inputs & improper for name in own}
         improper |= {name for name in parameters if program.ancestors([name]) & improper}
+    prior = density_only(edited(program, removed(likelihood)))
+    doubled = density_only(edited(program, [_twice(statement.node) for statement in likelihood]))
     anchors = " ".join(_anchor(program, name) for name in sorted(flat))
-    edits = [*removed(likelihood), appended(program.blocks[MODEL], anchors)]
-    return Separation(density_only(edited(program, edits)), flat, improper, assumed)
+    return Separation(edited(prior, [appended(prior.blocks[MODEL], anchors)]), prior, doubled, flat, improper, assumed)
+
+
+def _twice(statement: tree.Statement) -> Edit:
+    both = f"{{ {printed(statement)} }} {printed(statement)}"
+    return statement.span, both if isinstance(statement, tree.Declaration) else f"{{ {both} }}"
 
 
 def _is_bounded(program: Program, name: str) -> bool:
@@ -151,11 +164,6 @@ def _anchor(program: Program, name: str) -> str:
         loops += f"for (anchored_{depth} in 1:size({element})) "
         element += f"[anchored_{depth}]"
     return f"{loops}target += -{'' if declared.kind == 'real' else 'sum'}(square({element}));"
-
-
-def without_terms(program: Program) -> Program:
-    """Without any statement that adds to the density, which leaves the Jacobian alone."""
-    return edited(program, removed(_terms(program)))
 
 
 def linked_parameters(program: Program) -> list[set[str]]:

@@ -29,6 +29,7 @@ from stanchion.engines.selection import (
 from stanchion.language.program import GENERATED, PARAMETERS, Program
 from stanchion.language.queries import identifiers
 from stanchion.language.rewriting import density_only, drops_checks, prints_computed_values
+from stanchion.language.separation import Separation
 from stanchion.nuts.modes.mode import evenly_spaced
 from stanchion.nuts.posterior import Posterior
 from stanchion.nuts.runner import Runner
@@ -99,6 +100,24 @@ def omission_difference(runner: Runner, run: Run) -> str | None:
             if difference := density_difference(whole, runner.density, points):
                 return difference
     return _generated_difference(written, run, runner.monitor)
+
+
+def separation_difference(
+    problem: Problem, separation: Separation, whole: StanDensity, run: Run, monitor: Monitor
+) -> str | None:
+    """Whether the prior is the `whole` density less the terms that were taken out."""
+    prior, doubled = (open_density(problem.variant(p), monitor) for p in (separation.prior, separation.doubled))
+    points = _unconstrained(problem.program, whole, _spaced(run, PROBES))
+    return density_difference(whole, _Midway(prior, doubled), points)
+
+
+class _Midway:
+    def __init__(self, first: StanDensity, second: StanDensity) -> None:
+        self.first, self.second, self.dim = first, second, first.dim
+
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        (values, gradients), (other_values, other_gradients) = self.first.gradient(points), self.second.gradient(points)
+        return (values + other_values) / 2, (gradients + other_gradients) / 2
 
 
 def proved_problem(posterior: Posterior, monitor: Monitor) -> Problem:

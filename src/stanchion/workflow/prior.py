@@ -9,10 +9,13 @@ from stanchion.core.arrays import Array, without_index
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.problem import Problem
+from stanchion.data.selection import width
 from stanchion.engines.selection import open_density, runnable, without_build
-from stanchion.language.separation import Separation, linked_parameters, separate, without_terms
+from stanchion.language.separation import WAY_OUT, Separation, linked_parameters, separate
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.pipeline import sample
+from stanchion.nuts.posterior import Posterior
+from stanchion.nuts.proofs import separation_difference
 from stanchion.nuts.request import Request
 
 PRIOR_DRAWS, PRIOR_VALUES, DEEPEST_TREE = (1000, 4000), 200_000, 6
@@ -40,19 +43,21 @@ class Prior(NamedTuple):
             below = direction * constrained(np.sinh(middle)) < direction * x
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         points = np.sinh(low)
-        program = without_terms(self.problem.program) if self.separation.flat else self.separation.program
-        prior = open_density(self.problem.variant(program))
+        prior = open_density(self.problem.variant(self.separation.prior))
         with np.errstate(invalid="ignore"):
             return constrained(points), whole.log_density(points[:, None]) - prior.log_density(points[:, None])
 
 
-def sample_prior(problem: Problem, size: int = 1) -> Prior:
-    """Draw the `size` parameters, and transformed ones, from their prior, without a build if that can be done."""
+def sample_prior(fitted: Posterior) -> Prior:
+    """Draw the parameters, and transformed ones, from their prior, without a build if that can be done."""
+    assert fitted.problem
+    problem, size = fitted.problem, width(fitted.parameter_draws) or 1
     separation = separate(problem.program)
     prior = problem.variant(separation.program)
     # Shallow trees and fewer draws bound the work, since a vague prior can be far harder than its posterior.
     request = Request(draws=int(np.clip(PRIOR_VALUES // size, *PRIOR_DRAWS)), max_depth=DEEPEST_TREE)
     with Monitor(None) as monitor:
+        _require_proof(problem, separation, fitted, monitor)
         try:
             posterior = sample(without_build(prior), request, monitor)
         except UnsupportedError:  # If no other engine is to be had, this one says so again.
@@ -66,3 +71,14 @@ def sample_prior(problem: Problem, size: int = 1) -> Prior:
     while spoilt := [group for group in groups if group & failed and group - failed]:
         failed = failed.union(*spoilt)
     return Prior(problem, separation, {n: x for n, x in posterior.draws.items() if not program.ancestors([n]) & failed})
+
+
+def _require_proof(problem: Problem, separation: Separation, fitted: Posterior, monitor: Monitor) -> None:
+    if not width(fitted.parameter_draws):
+        return
+    try:
+        difference = separation_difference(problem, separation, open_density(problem, monitor), fitted, monitor)
+    except UnsupportedError:  # Only a build could evaluate the parts, so the tree's word stands.
+        return
+    if difference:
+        raise UnsupportedError(f"The prior and the likelihood do not add up to the program: {difference}. {WAY_OUT}")

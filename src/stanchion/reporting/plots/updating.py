@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from stanchion.core.arrays import Array
 from stanchion.core.errors import UnsupportedError
 from stanchion.core.figures import LIKELIHOOD, POSTERIOR, PRIOR, Style
-from stanchion.data.problem import Problem
 from stanchion.data.selection import Element, width
 from stanchion.language.separation import WAY_OUT
 from stanchion.nuts.posterior import Posterior
@@ -25,7 +24,7 @@ from stanchion.reporting.plots.layout import finish, grid, title
 if TYPE_CHECKING:
     from stanchion.workflow.prior import Prior
 
-type PriorSource = Callable[[Problem, int], Prior]
+type PriorSource = Callable[[Posterior], Prior]
 
 EXACT: Style = {"color": "#000000", "linestyle": "--", "linewidth": 1, "label": "exact posterior"}
 # The ratio is drawn between these quantiles of the posterior, and of the prior's draws.
@@ -43,7 +42,7 @@ def updating_figure(
     if unknown := [element.name for element in elements if element.name not in priors]:
         if not posterior.problem:
             raise UnsupportedError(f"A Python density does not say what the prior of {unknown[0]} is. {WAY_OUT}")
-        sampled = source(posterior.problem, size or 1)
+        sampled = source(posterior)
     figure, panels = grid(len(elements))
     notes = [note]
     if sampled and sampled.separation.assumed:
