@@ -131,7 +131,8 @@ def test_a_saved_fit_is_continued_only_if_its_non_centring_was_sound(prior, trus
 
 
 def with_generated(generated, parameters="parameters { real a; } model { a ~ normal(0, 1); }"):
-    functions = 'functions { real checked(real x) { if (x < -1) reject("low"); return x; } }'
+    functions = """functions { real checked(real x) { if (x < -1) reject("low"); return x; }
+        real relayed(real x) { return checked(x); } real endless(real x) { while (1) {} return x; } }"""
     return st.Model.from_code(f"{functions} {parameters} generated quantities {{ {generated} }}", "embedded")
 
 
@@ -140,6 +141,7 @@ def with_generated(generated, parameters="parameters { real a; } model { a ~ nor
     [
         "real<lower=-1> gone = a; real kept = 2 * a;",
         "real kept = 2 * a; real gone = checked(a);",
+        "real kept = 2 * a; real gone = relayed(a);",
         'real gone = a; if (a < -1) reject("low: ", gone); real kept = 2 * a;',
         "real kept = normal_rng(a, 1); simplex[2] gone = [a < -1, 1]';",
     ],
@@ -164,6 +166,11 @@ def test_omitting_what_never_rejects_is_kept():
     model = with_generated("real<lower=0> gone = gamma_rng(1, 1); real kept = normal_rng(a, 1); real twice = 2 * a;")
     fit = model.sample(seed=1, omit="gone")
     assert (fit.repairs, fit._posterior.problem.as_sampled().program.outputs) == ((), ["a", "kept", "twice"])
+
+
+def test_an_omitted_call_that_cannot_reject_is_never_made():
+    fit = with_generated("real kept = 2 * a; real gone = endless(a);").sample(seed=1, omit="gone", timeout=60)
+    np.testing.assert_array_equal(fit["kept"], 2 * fit["a"])
 
 
 def test_an_omission_that_changes_the_density_is_undone(monkeypatch):

@@ -4,13 +4,14 @@ One that is "an identity by the tree" drops only what cannot bear on its result.
 shared check of `engines/equivalence.py`, and a fit puts the others through it.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from stanchion.language import tree
-from stanchion.language.dependencies import TARGET, SimpleStatement
+from stanchion.language.dependencies import TARGET, SimpleStatement, reachable
 from stanchion.language.printer import printed
 from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program, read_program
 from stanchion.language.queries import header, identifiers, measured
@@ -175,14 +176,25 @@ def omitting(program: Program, unwanted: Collection[str]) -> Program:
 
 
 def drops_checks(program: Program, reduced: Program) -> bool:
-    """Whether generated quantities that `reduced` lacks have a constraint, or come from a function of the user's."""
+    """Whether generated quantities that `reduced` lacks have a constraint, or call a function that may `reject`."""
     dropped = program.descendants(set(program.names(GENERATED)) - set(reduced.outputs))
+    rejecting = _rejecting_functions(program)
     return any(
-        s.words & program.functions.keys()
+        s.words & rejecting
         or any(t.bounds or t.kind not in {"int", *tree.PLAIN_KINDS} for t in tree.find(tree.Type, s.node))
         for s in program.statements_in(GENERATED)
         if dropped & (s.assigned | s.inputs)
     )
+
+
+def _rejecting_functions(program: Program) -> set[str]:
+    """Those with a `reject` or a `fatal_error`, and those that call them."""
+    callers = defaultdict(set)
+    for function in tree.find(tree.FunctionDefinition, *program.blocks.values()):
+        words = identifiers(function) | {call.function for call in tree.find(tree.Call, function)}
+        for word in words | {message.keyword for message in tree.find(tree.Message, function)}:
+            callers[word.replace("_lup", "_lp")].add(function.name)
+    return reachable(callers, ["reject", "fatal_error"])
 
 
 def copying_transformed(program: Program) -> Program:
