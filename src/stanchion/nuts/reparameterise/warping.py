@@ -85,4 +85,5 @@ class Warping:
             WarpedAdaptation(tuned.step_size, tuned.inverse_metric, outward(tuned.position), warp=warp),
             *own(run.warmup_draws, run.warmup_stats),
             outward(run.unconstrained),
+            run.generation_failure,
         )
