@@ -22,6 +22,10 @@ class ProgramError(StanchionError):
     """Stan does not accept the program."""
 
 
+class ShapeError(ProgramError, InputError):
+    """As the program ran, an index was out of range or sizes did not match. It or its data may be to blame."""
+
+
 class UnsupportedError(StanchionError):
     """The program is valid, but the engine cannot run all of it. `reason` may give the cause alone."""
 

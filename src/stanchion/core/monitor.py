@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from stanchion.core.arguments import limit
 from stanchion.core.budget import Budget, OutOfTimeError
+from stanchion.core.errors import out_of_memory
 
 TICK_SECONDS = 0.1
 QUIET_SECONDS = 1.0
@@ -51,6 +52,8 @@ class Monitor:
         if isinstance(failure, OutOfTimeError | KeyboardInterrupt):
             for clear_up in self.when_stopped:
                 clear_up()
+        if isinstance(failure, MemoryError):
+            raise out_of_memory() from None
 
     def stage(self, label: str, total: int = 0) -> None:
         """Begin a part of the work. Workers then record their progress in `done`."""
