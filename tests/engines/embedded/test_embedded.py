@@ -36,7 +36,6 @@ NORMAL = "parameters { real m; } model { m ~ std_normal(); }\n"
         ("parameters { matrix[2, 2] M; } model { target += trace(M); }", "trace"),
         ("parameters { real m; } model { m ~ std_normal(); if (m > 3) target += determinant([[m]]); }", "determinant"),
         ('parameters { real m; } model { if (m > 3) fatal_error("no"); }', "fatal_error"),
-        ("data { array[0] int y; } parameters { real<lower=0> m; } model { y ~ poisson(m); }", "poisson_lpmf an empty"),
         ("parameters { real m; } model { for (i in 1:2000) for (j in 1:2000) m ~ normal(i, j); }", "4,000,000 times"),
     ],
 )

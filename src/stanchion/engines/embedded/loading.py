@@ -6,11 +6,14 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
+from stanchion.engines.embedded.complaints import in_warning
+from stanchion.engines.embedded.empty_groups import with_empty_groups_in_regions
 from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, NativeError, translate
 from stanchion.engines.embedded.placement import placed, try_a_gradient
@@ -52,7 +55,14 @@ def open_handle(
     """Every program reaches stanli through here. Passing the `constants` saves reading them from the `data`."""
     monitor.tick()
     constants = json.loads(data) if constants is None else constants
-    return placed(program, constants, monitor, lowered(program).source.text, data, seed, fast_math)
+
+    def opened(form: Program) -> Handle:
+        return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math)
+
+    with suppress(NativeError):
+        if not in_warning((handle := opened(program)).warning):
+            return handle
+    return opened(with_empty_groups_in_regions(program))
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
