@@ -1,21 +1,21 @@
 """A quick look without sampling: the posterior mode and Laplace's approximation, from the survey."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.density import parameters_at
-from stanchion.core.errors import ComputationError, InputError
+from stanchion.core.errors import ComputationError, FitWarning, InputError
 from stanchion.core.monitor import Monitor
 from stanchion.core.streams import stream
 from stanchion.data.problem import Problem
 from stanchion.draws import Draws
-from stanchion.engines.protocol import StanDensity
-from stanchion.engines.selection import open_density, open_engine
-from stanchion.language.rewriting import transforms_only
+from stanchion.engines.protocol import Engine, StanDensity
+from stanchion.engines.selection import jacobian_density, on_engine
 from stanchion.nuts.modes.laplace import LARGEST_DIMENSION, Peak, peak_near
-from stanchion.nuts.modes.survey import survey
+from stanchion.nuts.modes.survey import CUT_SHORT, survey
 from stanchion.nuts.warmup.pilots import NEAR_GAUSSIAN
 
 
@@ -27,11 +27,16 @@ class Laplace(Draws):
     """
 
     def __init__(self, problem: Problem, draws: int) -> None:
+        _, self._repairs = on_engine(problem, Monitor(), lambda engine: self._approximate(engine, draws))
+        if not self._is_complete:
+            warnings.warn(CUT_SHORT.evidence, FitWarning, stacklevel=3)
+
+    def _approximate(self, engine: Engine, draws: int) -> None:
+        problem, density = engine.problem, engine.density()
         rng = stream(problem.seed)
-        with open_engine(problem, Monitor()) as engine, np.errstate(all="ignore"):
-            density = engine.density()
-            if not 0 < (dim := density.dim) <= LARGEST_DIMENSION:
-                raise InputError(f"Laplace's approximation takes 1 to {LARGEST_DIMENSION} parameters, not {dim}.")
+        if not 0 < (dim := density.dim) <= LARGEST_DIMENSION:
+            raise InputError(f"Laplace's approximation takes 1 to {LARGEST_DIMENSION} parameters, not {dim}.")
+        with np.errstate(all="ignore"):
             found = survey(engine, rng)
             if not found.finite_maximum:
                 raise ComputationError("The density has no finite maximum to approximate around. Use sample instead.")
@@ -40,7 +45,7 @@ class Laplace(Draws):
             self.centre = parameters_at(density, found.peaks[0].point)
         super().__init__({name: values[None] for name, values in drawn.items()}, problem.data.labels)
         self.near_gaussian = all(peak.misfit < NEAR_GAUSSIAN for peak in found.peaks)
-        self._mode_count = len(found.peaks)
+        self._mode_count, self._is_complete = len(found.peaks), found.complete
 
     @property
     def mode(self) -> Mapping[str, Array]:
@@ -52,7 +57,8 @@ class Laplace(Draws):
     def __repr__(self) -> str:
         quality = "near Gaussian" if self.near_gaussian else "NOT near Gaussian, so sample for an answer"
         modes = f"{self._mode_count} modes" if self._mode_count > 1 else "1 mode"
-        return f"Laplace approximation at {modes}; the posterior is {quality}\n{self.summary()}"
+        lines = [f"Laplace approximation at {modes}; the posterior is {quality}", str(self.summary())]
+        return "\n".join([*lines, *(f"Repair: {step}" for step in self._repairs)])
 
 
 def _mixture_draws(peaks: Sequence[Peak], count: int, rng: np.random.Generator) -> Array:
@@ -70,7 +76,7 @@ class _DeclaredScale:
 
     def __init__(self, problem: Problem, density: StanDensity) -> None:
         self.density, self.dim = density, density.dim
-        self.jacobian = open_density(problem.variant(transforms_only(problem.program)))
+        self.jacobian = jacobian_density(problem, Monitor())
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
         log_densities, gradients = self.density.gradient(points)

@@ -15,7 +15,7 @@ from stanchion.data.binding import bind
 from stanchion.data.inits import checked_inits
 from stanchion.data.problem import Problem
 from stanchion.engines.protocol import ChainError
-from stanchion.engines.selection import choose_engine, compile_program, open_density
+from stanchion.engines.selection import choose_engine, compile_program, lasting_density, on_density
 from stanchion.fit import Fit, announced
 from stanchion.language.builtins import builtin_source
 from stanchion.language.program import GENERATED, TRANSFORMED_PARAMETERS, read_program
@@ -132,9 +132,10 @@ class Model:
         require_known("option", options, OPTIONS)
         others = dict(options)
         proposal = {name: others.pop(name) for name in ("proposal", "proposal_density") if name in options}
-        sampler = Metropolis(open_density(problem), **proposal)
-        run = sampler.sample(seed=problem.seed, magnitudes=reach_of(problem).magnitudes, **others)
+        others |= {"seed": problem.seed, "magnitudes": reach_of(problem).magnitudes}
+        run, repairs = on_density(problem, Monitor(), lambda density: Metropolis(density, **proposal).sample(**others))
         posterior = Posterior.of(run, problem)
+        posterior.history.repairs = repairs
         posterior.history.add_call("metropolis", options)
         return announced(Fit(posterior, Metropolis(**proposal)))
 
@@ -146,14 +147,15 @@ class Model:
 
     def density(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> Density:
         """The log density on Stan's unconstrained scale, Jacobian included, for batches of points."""
-        return open_density(self._problem(data, seed, binding))
+        return lasting_density(self._problem(data, seed, binding))
 
     def quadrature(self, data: Any = None, *, seed: int = 0, **binding: Unpack[Binding]) -> "Quadrature":
         """The posterior of one or two parameters by deterministic integration. `seed` serves transformed data."""
         from stanchion.exact.quadrature import quadrature
 
         problem = self._problem(data, seed, binding)
-        return quadrature(open_density(problem), magnitudes=reach_of(problem).magnitudes)
+        magnitudes = reach_of(problem).magnitudes
+        return on_density(problem, Monitor(), lambda density: quadrature(density, magnitudes=magnitudes))[0]
 
 
 def _folders(include_paths: Any) -> list[PathLike]:

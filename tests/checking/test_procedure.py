@@ -12,6 +12,7 @@ import stanchion as st
 from stanchion.checking.densities import compare_densities
 from stanchion.core.errors import InputError
 from stanchion.data.labels import Labels
+from stanchion.engines.cmdstan.toolchain import require_toolchain
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
@@ -21,6 +22,18 @@ parameters { real a; real b; real x; }
 model { [a, b] ~ normal(0, 1); target += log_mix(0.3, normal_lpdf(x | 0, 1), normal_lpdf(x | 200, 1)); }
 """
 NORMALS = "data { int N; } parameters { vector[N] x; } model { x ~ normal(0, 1); }"
+
+
+@pytest.fixture(autouse=True)
+def on_one_engine(request, monkeypatch):
+    """A build for each program would be slow, so only the tests that are about CmdStan find it."""
+    if not {"engine", "with_cmdstan"} & set(request.fixturenames):
+        monkeypatch.setattr("stanchion.engines.cmdstan.toolchain.find_toolchain", lambda: None)
+
+
+@pytest.fixture
+def with_cmdstan():
+    require_toolchain()
 
 
 def embedded(code):
@@ -39,7 +52,7 @@ def counties():
 
 def test_the_textbook_case_agrees_with_every_method(engine):
     fit = st.Model.builtin("beta_binomial", engine).sample(COIN, chains=4, warmup=5000, draws=5000, seed=84735)
-    check = st.crosscheck(fit, compile=True)
+    check = st.crosscheck(fit)
     assert (check.verdict, check.flagged, check.skipped) == ("agree", (), {})
     assert set(check.methods) == {"NUTS", "Metropolis", "quadrature", "exact"}
     assert any("CmdStan agree" in reason for reason in check.reasons)
@@ -184,7 +197,7 @@ def test_the_clock_only_aborts(counties):
     assert "time" in check.skipped["your density"]
 
 
-def test_a_program_that_only_cmdstan_evaluates():
+def test_a_program_that_only_cmdstan_evaluates(with_cmdstan):
     code = "parameters { vector[1] x; } model { x ~ normal(determinant([[1, 0], [0, 2 + 0 * x[1]]]), 1); }"
     fit = st.Model.from_code(code, "cmdstan").sample(seed=1)
     check = st.crosscheck(fit)
@@ -192,9 +205,13 @@ def test_a_program_that_only_cmdstan_evaluates():
     assert st.crosscheck(fit, log_density=lambda v: -((v["x"] - 2) ** 2) / 2).verdict == "agree"
 
 
-def test_the_default_check_does_not_compile(counties, tmp_path, monkeypatch):
+def test_the_default_check_compiles_within_its_time_limit(coin, with_cmdstan, tmp_path, monkeypatch):
     monkeypatch.setattr("stanchion.engines.cmdstan.building.builds_folder", lambda: tmp_path)
-    assert "compile=True" in st.crosscheck(counties).skipped["both engines"]
+    for options, why in ({"compile": False}, "has not compiled"), ({"timeout": 1}, "time limit"):
+        check = st.crosscheck(coin, **options)
+        assert why in check.skipped["both engines"] and "One compiler was trusted" in repr(check)
+    check = st.crosscheck(coin)
+    assert "CmdStan agree" in repr(check) and "One compiler" not in repr(check)
 
 
 def test_densities_that_differ_in_support_conflict():

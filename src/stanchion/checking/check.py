@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stanchion.checking.comparison import Comparison, Pair
-from stanchion.checking.references import References
+from stanchion.checking.references import ENGINES, References
 from stanchion.core.errors import listing
 from stanchion.core.files import PathLike
 from stanchion.diagnostics.agreement import ExactMarginal, SampledMarginal
@@ -39,8 +39,10 @@ class Check:
         findings = diagnose(self._posterior).findings
         # The errors of a fit that is not ok cannot be trusted, so its differences prove nothing.
         failures = [pair for pair in comparison.failures if not findings or pair.first != comparison.fit]
-        self.flagged = tuple(dict.fromkeys([*(pair.element for pair in failures), *references.suspects]))
-        faults = [*self._described(failures), *references.conflicts]
+        compilers = references.compilers
+        suspects = [*compilers.suspects, *references.suspects]
+        self.flagged = tuple(dict.fromkeys([*(pair.element for pair in failures), *suspects]))
+        faults = [*compilers.conflicts, *self._described(failures), *references.conflicts]
         doubts = [f"The fit is not ok. {finding.evidence}" for finding in findings[:1]]
         doubts += self._described([pair for pair in comparison.failures if findings and pair.first == comparison.fit])
         if unchecked := [name for name in parameters if name not in comparison.compared]:
@@ -50,7 +52,9 @@ class Check:
         self.verdict = "disagree" if faults else "inconclusive" if doubts else "agree"
         if comparison.compared and not (faults or findings):
             doubts.append(f"No difference was found between {', '.join(self.methods[:-1])} and {self.methods[-1]}.")
-        self.reasons = (*faults, *doubts, *references.notes)
+        if ENGINES in self.skipped and not compilers.were_compared:
+            doubts.append(f"One compiler was trusted, since the engines were not compared. {self.skipped[ENGINES]}")
+        self.reasons = (*faults, *doubts, *compilers.notes, *references.notes)
 
     def _described(self, failures: Sequence[Pair]) -> list[str]:
         """One sentence for each of the worst elements."""

@@ -31,7 +31,7 @@ def crosscheck(
     log_density: LogDensityFunction | None = None,
     vectorized: bool = False,
     bounds: Bounds = None,
-    compile: bool = False,
+    compile: bool | None = None,
     budget: float | None = None,
     timeout: float | None = None,
     seed: int | None = None,
@@ -48,18 +48,19 @@ def crosscheck(
     draws, parameters = posterior.parameter_draws, width(posterior.parameter_draws)
     usual = SECONDS_FOR_FEW if parameters <= FEW_PARAMETERS else SECONDS_FOR_MANY
     seconds = usual if budget is None else number("budget", budget, "positive")
-    timeout = 5 + 3 * seconds if timeout is None else number("timeout", timeout, "positive")
+    timeout = None if timeout is None else number("timeout", timeout, "positive")
     references = References(posterior, fit.seed if seed is None else settled_seed(seed), seconds)
     if exact is not None:
         draws |= select(posterior.draws, posterior.labels, by_name(posterior, exact))
         if given := exact_marginals(posterior, exact):
             references.methods[EXACT] = given
     own = None if log_density is None else _own_target(posterior, target, log_density, vectorized, bounds)
-    if compile and posterior.problem:
-        with references.attempt(ENGINES), Monitor(progress) as monitor:  # Before the clock starts.
+    if (compile or compile is None) and posterior.problem and parameters:
+        # The build has a clock of its own, so that a cold cache takes no time from the methods.
+        with references.attempt(ENGINES), Monitor(progress, None if compile else timeout) as monitor:
             compile_density(posterior.problem, monitor)
     if parameters:
-        with Monitor(progress, timeout) as monitor, serial_algebra:
+        with Monitor(progress, timeout or 5 + 3 * seconds) as monitor, serial_algebra:
             references.gather(target, own, monitor)
     else:
         references.skipped |= dict.fromkeys([METROPOLIS, QUADRATURE], "There are no parameters.")

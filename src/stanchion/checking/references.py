@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stanchion.checking.compilers import Compilers
 from stanchion.checking.densities import ReferenceDensity, compare_densities
 from stanchion.checking.marginals import Method, converged_marginals, exact_marginals, sampled_marginals
 from stanchion.core.budget import Budget, OutOfTimeError
@@ -20,8 +21,9 @@ from stanchion.core.settings import KernelSettings
 from stanchion.core.streams import method_seed
 from stanchion.data.problem import Problem
 from stanchion.diagnostics.diagnosis import Hints
-from stanchion.engines.selection import compiled_density, open_density, without_build
+from stanchion.engines.selection import open_density, without_build
 from stanchion.language.builtins import builtin_name
+from stanchion.language.external import external_functions
 from stanchion.language.rewriting import density_only
 from stanchion.nuts.pipeline import sample
 from stanchion.nuts.posterior import Posterior
@@ -33,6 +35,7 @@ from stanchion.samplers.variables import UNNAMED, Variables
 
 METROPOLIS, NUTS, QUADRATURE, EXACT = "Metropolis", "NUTS", "quadrature", "exact"
 HANDWRITTEN, ENGINES = "your density", "both engines"
+WRONG_DENSITY = "It would have run on the embedded engine's density."
 NO_DRAWS = "Metropolis ran out of time before it had any draws to show."
 # The effective sample size to aim at, and that for Metropolis with plenty of room in the budget.
 LEAST_ESS, MOST_ESS = 6000, 10_000
@@ -63,6 +66,7 @@ class References:
     conflicts: list[str] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    compilers: Compilers = field(default_factory=Compilers)
 
     @contextmanager
     def attempt(self, *names: str, mistakes: bool = False) -> Iterator[None]:
@@ -84,7 +88,7 @@ class References:
         fitted = None
         if problem:
             with self.attempt(NUTS if by_metropolis else name, QUADRATURE, ENGINES):
-                fitted = ReferenceDensity.of_program(problem, open_density(problem, monitor))
+                fitted = self._program_density(problem)
         elif not (target and target.log_density):
             self.skipped[name] = "This fit has draws but no density. Pass one as log_density=."
             target = None
@@ -100,24 +104,50 @@ class References:
             with self.attempt(name):
                 fitted = ReferenceDensity.of_function(target)
         handwritten = self._handwritten(own, fitted) if own else None
-
         if problem:
             self._builtin(problem)
-        if problem and fitted and ENGINES not in self.skipped:
-            with self.attempt(ENGINES), compiled_density(problem, monitor) as compiled:
-                self._compare({"the embedded engine": fitted.density, "CmdStan": compiled}, fitted)
         if (first := fitted or handwritten) and QUADRATURE not in self.skipped:
             with self.attempt(QUADRATURE):
                 self._quadrature(first)
-        if problem and fitted and by_metropolis:
-            with self.attempt(NUTS):
-                self._nuts(problem)
-        if fitted and NUTS not in self.methods:
+        if problem and fitted:
+            self._on_program(problem, fitted, name, 0.5 if own else 0.9)
+        elif fitted:
             with self.attempt(name):
-                self._metropolis(name, self._fast_if_needed(fitted), 0.5 if own else 0.9)
+                self._metropolis(name, fitted, 0.5 if own else 0.9)
         if handwritten:
             with self.attempt(HANDWRITTEN):
                 self._metropolis(HANDWRITTEN, handwritten, 0.9)
+
+    def _program_density(self, problem: Problem) -> ReferenceDensity:
+        """The embedded engine's or, if that differs from it at the fit's draws, CmdStan's."""
+        if external_functions(problem.program):
+            raise UnsupportedError("Only CmdStan can run a program with external C++.")
+        plain = ReferenceDensity.of_program(problem, open_density(problem, self._monitor))
+        if ENGINES not in self.skipped:
+            with self.attempt(ENGINES):
+                self.compilers.compare_at_draws(self.posterior, plain, self._monitor)
+        self.compilers.compare_with_record(problem, self.posterior, self._monitor)
+        if not (sound := self.compilers.sound(plain)):
+            raise UnsupportedError(WRONG_DENSITY)
+        return sound
+
+    def _on_program(self, problem: Problem, fitted: ReferenceDensity, name: str, share_of_time: float) -> None:
+        """Only quadrature takes batches large enough for CmdStan's density, which needs a process for each."""
+        by_metropolis = self.posterior.settings.sampler == "metropolis"
+        if not self.compilers.differ:
+            if by_metropolis:
+                with self.attempt(NUTS):
+                    self._nuts(problem)
+            if NUTS not in self.methods:
+                with self.attempt(name):
+                    self._metropolis(name, self._fast_if_needed(fitted), share_of_time)
+        with self.attempt(ENGINES):
+            if self.compilers.compare_where_explored():
+                self.methods = {method: found for method, found in self.methods.items() if EXACT in method}
+                with self.attempt(QUADRATURE):
+                    self._quadrature(self.compilers.sound(fitted) or fitted)
+        if self.compilers.differ:
+            self.skipped[NUTS if by_metropolis else name] = WRONG_DENSITY
 
     def _handwritten(self, own: Target, fitted: ReferenceDensity | None) -> ReferenceDensity | None:
         """The user's density, once it has been compared with the fit's."""

@@ -113,6 +113,21 @@ class StanDensity(Density, Protocol):
         """The point for these parameter values. Any that are left out are drawn."""
 
 
+class RecordingDensity(StanDensity, Protocol):
+    """stanli's density of a program that CmdStan has compiled too."""
+
+    def difference(self) -> str | None:
+        """How the answers given so far differ from CmdStan's, if they do."""
+
+
+class BothDensities(NamedTuple):
+    """If the engines' bounds differ, then `compiled` cannot constrain a point rightly either."""
+
+    embedded: RecordingDensity
+    compiled: StanDensity
+    bounds_difference: str | None
+
+
 class Engine(Protocol):
     """A problem, ready to run. It takes about `build_seconds` to make a `variant` ready."""
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from engines.processes import children, running_chains, wait_until
@@ -154,6 +155,31 @@ def test_a_cache_that_cannot_be_made_is_named(bare_machine):
     (bare_machine / "cache").touch()
     with pytest.raises(ToolchainError, match="STANCHION_CACHE"):
         st.Model.builtin("beta_binomial")
+
+
+# Root may write anywhere, so it gives that up once it has imported all that a build needs.
+IN_READ_ONLY_CACHE = """
+import os, filelock, stanchion.model, stanchion.engines.cmdstan.building
+if os.getuid() == 0:
+    os.setuid(os.stat(os.environ["STANCHION_CACHE"]).st_uid)
+stanchion.Model.from_code("parameters { real x; }", "cmdstan")
+"""
+
+
+@pytest.mark.parametrize("has_builds", [False, True])
+def test_a_read_only_cache_says_so(has_builds):
+    with cache.scratch_folder() as name:
+        (folder := Path(name)).chmod(0o755)
+        (kept := folder / "cache").mkdir()
+        if has_builds:
+            (kept / "builds").mkdir()
+        for path in [*kept.iterdir(), kept]:
+            os.chown(path, os.getuid() or 65534, -1)
+            path.chmod(0o500)
+        variables = {"STANCHION_CACHE": str(kept), "CMDSTAN": str(fake_cmdstan(folder / "cmdstan"))}
+        command = [sys.executable, "-c", IN_READ_ONLY_CACHE]
+        said = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True).stderr
+    assert f"ToolchainError: The cache {kept} is read-only" in said
 
 
 def test_an_interrupted_install_is_not_taken_for_whole_and_an_unreachable_channel_is_named(bare_machine):

@@ -1,10 +1,12 @@
 """The user's cache folder. Anything in it may be deleted at any time, and is then made again."""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import platformdirs
@@ -19,17 +21,26 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STANCHION_CACHE") or platformdirs.user_cache_dir("stanchion")).expanduser().absolute()
 
 
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        read_only = isinstance(error, PermissionError) or error.errno == errno.EROFS
+        fault = "is read-only" if read_only else f"cannot be written: {error.strerror}"
+        cache = cache_folder() if folder.is_relative_to(cache_folder()) else folder
+        raise ToolchainError(f"The cache {cache} {fault}. Set STANCHION_CACHE to another folder.") from None
+
+
 def private(folder: Path) -> Path:
     """Make a folder that only this user can enter: programs are run from it."""
-    try:
+    with writing_to(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
         if hasattr(os, "getuid") and {status.st_uid, folder.lstat().st_uid} != {os.getuid()}:
             raise ToolchainError(f"{folder} belongs to another user. Set STANCHION_CACHE to a folder of your own.")
         if status.st_mode & 0o077:
             folder.chmod(0o700)
-    except OSError as error:
-        raise ToolchainError(f"Cannot use the cache {folder}: {error.strerror}. Set STANCHION_CACHE.") from None
     return folder
 
 

@@ -1,25 +1,43 @@
 """One compiled program with its data, and the scratch files of its runs."""
 
 import itertools
+import math
 import re
 import sys
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from stanchion.core.errors import ComputationError, InputError, StanchionError, ToolchainError
+from stanchion.core.arrays import Array
+from stanchion.core.errors import (
+    ComputationError,
+    InputError,
+    ProgramError,
+    ShapeError,
+    StanchionError,
+    ToolchainError,
+    out_of_memory,
+)
 from stanchion.core.monitor import Monitor
+from stanchion.data.layout import Layout, column_names
 from stanchion.data.problem import Problem
+from stanchion.data.values import stan_json
 from stanchion.engines.cmdstan.building import executable
 from stanchion.engines.cmdstan.cache import scratch_folder
-from stanchion.engines.cmdstan.processes import NOT_STARTED, Outcome, run_all
+from stanchion.engines.cmdstan.processes import KILLED_FOR_MEMORY, NOT_STARTED, Outcome, run_all
 from stanchion.engines.cmdstan.toolchain import Toolchain
 from stanchion.engines.protocol import KilledError
-from stanchion.language.messages import located, start_failure
+from stanchion.language.messages import improper_posterior, located, start_failure
+from stanchion.language.program import PARAMETERS
 
 FULL_PRECISION = 17
 LAST_SETTING = "num_threads"  # CmdStan first echoes its settings.
-REASONS = ("Exception:", "Log probability", "Gradient evaluated")
+EXCEPTION, LONGEST_REASON = "Exception:", 400
+REASONS = (EXCEPTION, "Log probability", "Gradient evaluated")
+# Every fault ends CmdStan with the same status, so only its words tell an index or a size from `fatal_error`.
+WRONG_SHAPE = re.compile(r"out of range|must match in size")
 OWN_CHATTER = re.compile(
     r"\s*$|Iteration:|Gradient evaluation|1000 transitions|Adjust your|Informational M|Exception:|If this warning|"
     r"but if this|Rejecting initial|\s+(Elapsed Time|[\d.e-]+ seconds|Error evaluating|Log probability|Stan can't)|"
@@ -32,6 +50,7 @@ class Executable:
     def __init__(self, problem: Problem, toolchain: Toolchain, monitor: Monitor) -> None:
         self.problem, self.program, self.toolchain, self.monitor = problem, problem.program, toolchain, monitor
         self.scratch = scratch_folder()
+        weakref.finalize(self, self.scratch.cleanup)  # A density that is handed to the user is never closed.
         self._numbers = itertools.count()
 
     @cached_property
@@ -64,7 +83,7 @@ class Executable:
         on_line: Callable[[int, str], None] = lambda job, line: None,
         on_success: Callable[[int], None] = lambda job: None,
         echo: bool = False,
-        most_seconds: float | None = None,
+        most_seconds: float = math.inf,
     ) -> list[Outcome]:
         """Run the program with each list of arguments. With `echo`, pass on what its print statements write."""
         under_way: set[int] = set()
@@ -83,28 +102,56 @@ class Executable:
 
         outcomes = launch(range(len(jobs)))
         if queued := [job for job, outcome in outcomes.items() if outcome.status == NOT_STARTED]:
-            Path(self.path).unlink(missing_ok=True)  # The cache was cleared meanwhile, or this build is damaged.
+            with suppress(OSError):  # The cache was cleared meanwhile, or this build is damaged.
+                Path(self.path).unlink()
             del self.path
             outcomes |= launch(queued)
         if reasons := [outcome.output for outcome in outcomes.values() if outcome.status == NOT_STARTED]:
             raise ToolchainError(f"Cannot run {self.path}: {reasons[0]}. Set STANCHION_CACHE to another folder.")
         return [outcomes[job] for job in range(len(jobs))]
 
-    def failure(self, outcome: Outcome, subject: str, always_named: bool = False) -> StanchionError:
-        """One reason why a process failed, from all that it printed. A fault that any would meet names no `subject`."""
-        named = f"{subject} failed. " if always_named else ""
-        if outcome.killed_by:
-            return KilledError(f"{subject} was killed by {outcome.killed_by}.")
+    def draws_file(self, parameters: Mapping[str, Array]) -> Path:
+        """Parameters given as (draw, *shape), in the form of the sampler's output."""
+        program, columns = self.program, column_names(self.program, parameters)
+        layout = Layout(program, self.problem.constants, program.names(PARAMETERS), columns)
+        table = layout.pack(parameters, len(next(iter(parameters.values()))))
+        rows = stan_json(table)[2:-2].replace(b"],[", b"\n").replace(b'"', b"")
+        return self.file(".csv", b"# Fitted parameters\n%b\n%b\n" % (",".join(columns).encode(), rows))
+
+    def reason(self, line: str) -> str:
+        """One of Stan's messages, pointed at the user's own line."""
+        text = located(self.program.source, re.sub(r"model_model_namespace::\w+: ", "", line.strip()))
+        return text if len(text) <= LONGEST_REASON else f"{text[: LONGEST_REASON - 100]} ... {text[-100:]}"
+
+    def failure(
+        self, outcome: Outcome, subject: str, always_named: bool = False, started: bool = False
+    ) -> StanchionError:
+        """One reason why a process failed, from all that it printed. A fault that any would meet names no `subject`.
+
+        `started` says that it is known to have begun its draws, which its last lines may no longer show.
+        """
+        named, program = f"{subject} failed. " if always_named else "", self.program
+        if outcome.ran_out_of_memory:
+            return out_of_memory()
+        if signal := outcome.killed_by:
+            return KilledError(f"{subject} was killed by {signal}{KILLED_FOR_MEMORY if signal == 'SIGKILL' else ''}.")
         said = outcome.output.rpartition(LAST_SETTING)[2].partition("\n")[2] or outcome.output
         lines = [line.strip() for line in said.splitlines() if line.strip()] or ["no message"]
         reasons = [line for line in lines if line.startswith(REASONS) or "Error transforming" in line]
-        reason = located(self.program.source, (reasons or lines)[-1])[:400]
+        reason = self.reason((reasons or lines)[-1])
         if "Posterior is improper" in said:
-            return ComputationError(named + start_failure(self.program, "improper"))
+            return ComputationError(named + improper_posterior(program))
         if "Mismatch between model and fitted" in said:
             return InputError(f"{named}The new data would change the size of a parameter. Fit the model again.")
-        if "Gradient evaluation" in said or "Iteration:" in said:
+        started = started or "Gradient evaluation" in said or "Iteration:" in said
+        # Stan goes on after a rejection, so an exception that it ends with is a fault in the program.
+        if (started or "Unrecoverable error" in said) and lines[-1].startswith(EXCEPTION):
+            kind = ShapeError if WRONG_SHAPE.search(reason) else ProgramError
+            return kind(f"{program.source.name} stopped with an error: {reason}")
+        if started:
             return ComputationError(f"{subject} failed: {reason}")
         if "Initialization" in said or "Rejecting initial" in said:
-            return ComputationError(named + start_failure(self.program, reason))
-        return InputError(f"{named}{self.program.source.name} rejects the data or initial values: {reason}")
+            return ComputationError(named + start_failure(program, reason, self.problem.data.values))
+        if WRONG_SHAPE.search(reason):
+            return ShapeError(f"{named}{program.source.name} stopped with an error: {reason}")
+        return InputError(f"{named}{program.source.name} rejects the data or initial values: {reason}")

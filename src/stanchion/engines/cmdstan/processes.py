@@ -1,5 +1,8 @@
 """Child processes that never outlive the call that started them."""
 
+import errno
+import math
+import re
 import signal
 import subprocess
 import threading
@@ -8,11 +11,20 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stanchion.core.children import Child
+from stanchion.core.errors import out_of_memory
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
 
 KEPT_LINES = 200
 NOT_STARTED = 1000
+# The status of a failure does not tell. These are the words of C++, the C library, the loader and the compilers.
+# A line that begins "Exception:" may hold the words of the program's own `reject`.
+NO_MEMORY = re.compile(
+    r"std::bad_alloc|^(?!.*Exception:).*"
+    r"([Cc]annot allocate memory|failed to map segment|memory exhausted|[Oo]ut of memory)",
+    re.MULTILINE,
+)
+KILLED_FOR_MEMORY = ", as the system does when it is out of memory"
 
 
 class Outcome(NamedTuple):
@@ -24,13 +36,17 @@ class Outcome(NamedTuple):
         names = {number.value: number.name for number in signal.Signals}
         return names.get(-self.status, f"signal {-self.status}") if self.status < 0 else None
 
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return bool(self.status and NO_MEMORY.search(self.output[-2000:]))
+
 
 def run_all(
     commands: Mapping[int, Sequence[str]],
     monitor: Monitor,
     on_line: Callable[[int, str], None] = lambda job, line: None,
     on_success: Callable[[int], None] = lambda job: None,
-    most_seconds: float | None = None,
+    most_seconds: float = math.inf,
     **popen: Any,
 ) -> dict[int, Outcome]:
     """Run the numbered commands, one for each core at a time. Ctrl-C or the time limit kills them, children too."""
@@ -48,13 +64,15 @@ def run_all(
                 try:
                     running.add(process := _start(commands[job], popen))
                 except OSError as error:
+                    if error.errno == errno.ENOMEM:
+                        raise out_of_memory() from None
                     outcomes[job] = Outcome(NOT_STARTED, str(error.strerror))
                     continue
             lines: deque[str] = deque(maxlen=KEPT_LINES)
-            timer = threading.Timer(most_seconds or 0, process.kill)
+            timer = threading.Timer(most_seconds, process.kill)
             with process:
                 try:
-                    if most_seconds:
+                    if most_seconds < math.inf:
                         timer.start()
                     for line in process.stdout or ():
                         lines.append(line)

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanchion.core.arrays import Array
+from stanchion.core.errors import ProgramError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.data.values import stan_json
 from stanchion.engines.cmdstan import output
-from stanchion.engines.cmdstan.executable import FULL_PRECISION, Executable
+from stanchion.engines.cmdstan.executable import EXCEPTION, FULL_PRECISION, Executable
 from stanchion.engines.cmdstan.processes import Outcome
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
 
 ITERATION = re.compile(r"Iteration:\s*(\d+)")
+REJECTION = "Informational Message"  # The next line gives the reason.
 NO_STEP_SIZE = "Exception initializing step size"  # CmdStan then gives up, with the status of success.
 
 type Inits = Sequence[Mapping[str, Any]] | None
@@ -30,6 +32,7 @@ class Sampled(NamedTuple):
     table: Array
     rejections: int
     failures: list[tuple[int, Outcome]]
+    generation_failure: str
 
 
 def sample(
@@ -41,8 +44,15 @@ def sample(
     jobs = _arguments(executable, plan, settings, inits, chains)
     outcomes = executable.run(jobs, chains.follow, chains.read, echo=with_values)
     failures = [(chain + 1, outcome) for chain, outcome in enumerate(outcomes) if chain not in chains.tuned]
+    errors = [
+        executable.failure(outcome, f"Chain {chain}", started=chain - 1 in chains.last_lines)
+        for chain, outcome in failures
+    ]
+    # A fault in the program spoils the chains that did not meet it, too.
+    if fault := next((error for error in errors if isinstance(error, ProgramError)), None):
+        raise fault
     if len(failures) == plan.chains:
-        raise executable.failure(outcomes[0], "Chain 1")
+        raise errors[0]
     finished = sorted(chains.tuned)
     kept: Any = finished if failures else slice(None)
     steps, metrics = map(np.array, zip(*(chains.tuned[chain] for chain in finished), strict=True))
@@ -51,7 +61,8 @@ def sample(
         metrics = metrics if plan.inverse_metric is None else plan.inverse_metric[kept].reshape(metrics.shape)
     points = chains.points[kept] if plan.keep_unconstrained else None
     trace = Trace(chains.statistics[kept], points, steps, metrics if plan.is_dense else metrics[:, 0])
-    return Sampled(trace, chains.columns, chains.table[kept], sum(chains.rejections), failures)
+    reason = executable.reason(next((chains.generation_failures[c] for c in sorted(chains.generation_failures)), ""))
+    return Sampled(trace, chains.columns, chains.table[kept], sum(chains.rejections), failures, reason)
 
 
 class _Chains:
@@ -68,7 +79,9 @@ class _Chains:
         self.columns: list[str] = []
         self.tuned: dict[int, tuple[float, Array]] = {}
         self.rejections = [0] * plan.chains
+        self.generation_failures: dict[int, str] = {}
         self._abandoned: set[int] = set()
+        self.last_lines: dict[int, str] = {}  # Of the chains that have begun to iterate.
         self._first = 0  # The first column after the sampler's own, once a header has been read.
         self._lock = threading.Lock()
 
@@ -78,10 +91,14 @@ class _Chains:
             self._allocate(chain)  # Now, because some sizes are known only from the header.
             if self._first and self._readers[chain].has_a_batch:
                 self._fill(chain, finished=False)
-        elif line.startswith("Informational Message"):
+        elif line.startswith(REJECTION):
             self.rejections[chain] += 1
         elif line.startswith(NO_STEP_SIZE):
             self._abandoned.add(chain)
+        elif line.startswith(EXCEPTION) and not self.last_lines.get(chain, REJECTION).startswith(REJECTION):
+            self.generation_failures.setdefault(chain, line)
+        if found or chain in self.last_lines:
+            self.last_lines[chain] = line
 
     def _allocate(self, chain: int) -> None:
         with self._lock:

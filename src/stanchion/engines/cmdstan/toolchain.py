@@ -44,6 +44,11 @@ class Toolchain:
     def is_ours(self) -> bool:
         return self.prefix is not None and self.prefix.parent.name.startswith(("toolchain", "stanchion-toolchain"))
 
+    @property
+    def local_settings(self) -> str:
+        local = self.cmdstan / "make" / "local"
+        return local.read_text() if local.exists() else ""
+
     def fault(self) -> str | None:
         """Why this folder is no usable CmdStan."""
         if not (self.cmdstan / "makefile").is_file():
@@ -56,13 +61,10 @@ class Toolchain:
 
     def identity(self) -> str:
         """All that can make this toolchain build a different executable from the same program."""
-        local = self.cmdstan / "make" / "local"
         flags = [] if self.is_ours else [os.environ.get(name) for name in COMPILER_VARIABLES]
         packages = sorted(os.listdir(self.prefix / "conda-meta")) if self.prefix else []  # noqa: PTH208
         relevant = [name for name in packages if name.startswith(("cmdstan", "tbb", "gxx", "clang"))]
-        return json.dumps(
-            [str(self.cmdstan), self.version, local.read_text() if local.exists() else "", flags, relevant]
-        )
+        return json.dumps([str(self.cmdstan), self.version, self.local_settings, flags, relevant])
 
     def build_environment(self) -> dict[str, str]:
         """The variables for make. This process's own are left as they are."""
@@ -78,8 +80,7 @@ class Toolchain:
         path = environment.get("PATH", "")
         names = [environment["MAKE"]] if "MAKE" in environment else ["make", "mingw32-make"]
         make = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
-        local = self.cmdstan / "make" / "local"
-        chosen = re.findall(r"^CXX\s*:?=\s*(\S+)", local.read_text(), re.MULTILINE) if local.exists() else []
+        chosen = re.findall(r"^CXX\s*:?=\s*(\S+)", self.local_settings, re.MULTILINE)
         usual = "clang++" if sys.platform == "darwin" else "g++"
         compiler = next(iter(chosen + environment.get("CXX", "").split()), usual)
         if not make or not ("$" in compiler or shutil.which(compiler, path=path)):

@@ -24,6 +24,12 @@ MOST_PEAKS, MOST_DEAD_ENDS, MOST_INITS = 32, 3, 8
 PATIENCE_GRADIENTS, PATIENCE_SECONDS = 40_000, 5.0
 ALONG_SEGMENT = np.array([0.03, 0.12, 0.3, 0.5, 0.75, 0.93])
 TRY_INITS = "Try chains from widely different inits."
+CUT_SHORT = Finding(
+    "search",
+    None,
+    "The search for modes was cut short by the clock, so this seed may not repeat these draws.",
+    "The density is very slow far from its mode.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +79,7 @@ def find_modes(runner: Runner, request: Request) -> Survey | NoSurvey:
     found = survey(runner.engine, runner.rng, request.inits or ())
     history.search = Search(found.space.reach.width, found.starts, found.optima, found.finite_maximum, found.complete)
     if not found.complete:
-        evidence = "The search for modes was cut short by the clock, so this seed may not repeat these draws."
-        history.notes += (Finding("search", None, evidence, "The density is very slow far from its mode."),)
+        history.notes += (CUT_SHORT,)
     return found
 
 
