@@ -306,3 +306,13 @@ def test_series_are_matched_by_their_labels_of_text():
     assert renamed.labels.along("sd", (2,)) == [["Bee", "Ay"]] and renamed.values["sd"].tolist() == [20, 10]
     with pytest.raises(InputError, match="beyond the labels of J: c"):
         bound(declarations, given | {"sd": {"a": 1, "b": 2, "c": 3}})
+
+
+@pytest.mark.parametrize("declarations", ["int<lower=1> N; vector[N] y;", "vector[3] y;", "real y;"])
+def test_a_table_with_no_rows_is_called_that(declarations):
+    with pytest.raises(InputError, match=r"^The table has no rows"):
+        bound(declarations, pd.DataFrame({"y": []}))
+
+
+def test_a_program_may_allow_a_table_with_no_rows():
+    assert values("int<lower=0> N; vector[N] y;", pd.DataFrame({"y": []})) == {"N": 0, "y": []}

@@ -60,12 +60,18 @@ def bind(
         raise InputError("coords must map dimensions to their labels, such as {'J': ['north', 'south']}.")
     dims = checked_dims(program, {} if dims is None else dims)
     supplied, factors = gather(program, data, constants), stated_factors(program, coords, dims)
-    convert(program, supplied, factors)
-    solve_sizes(program, supplied, factors)
-    count_groups(program, supplied, supplied.columns)
-    fill_empty(program, supplied)
-    require_all(program, supplied)
-    values = checked_values(program, supplied, allow_nan)
+    has_no_rows = any(len(supplied.values[name]) == 0 for name in supplied.columns if program.types[name].sizes)
+    try:
+        convert(program, supplied, factors)
+        solve_sizes(program, supplied, factors)
+        count_groups(program, supplied, supplied.columns)
+        fill_empty(program, supplied)
+        require_all(program, supplied)
+        values = checked_values(program, supplied, allow_nan)
+    except InputError as error:
+        if has_no_rows:  # That alone is no fault, since a program may allow it.
+            raise InputError(f"The table has no rows. {error}") from None
+        raise
     return Data(values, name_dimensions(program, program.constants(values), factors, coords, dims), factors)
 
 

@@ -140,6 +140,8 @@ def _numbered(program: Program, name: str, headers: list[str]) -> list[int]:
 
 
 def _single_value(name: str, column: Any) -> Any:
+    if column.empty:
+        raise InputError(f"The table has no rows, so it gives no value for {name}.")
     distinct = column.dropna().unique()
     if len(distinct) != 1:
         raise InputError(f"{name} is declared as one number, but its column holds {len(distinct)} different values.")
