@@ -274,6 +274,6 @@ def test_a_resized_parameter_is_refused():
 def test_a_function_that_the_embedded_engine_lacks_is_not_taken_for_a_rejection(capfd):
     code = """data { real cut; } parameters { real m; } model { m ~ std_normal(); } generated quantities {
     real w = 0; if (m > cut) w = determinant([[m, 0], [0, 1]]); if (m < -cut) reject("low"); }"""
-    with pytest.raises(UnsupportedError, match="lacks the function determinant"):
+    with pytest.raises(UnsupportedError, match=r"does not support `determinant.*line 2"):
         fitted(code, {"cut": 100}).predict({"cut": 0})
     assert capfd.readouterr() == ("", "")

@@ -17,7 +17,7 @@ from stanchion.core.run import Run
 from stanchion.core.streams import fixed_stream
 from stanchion.engines.cmdstan.density import LogProb
 from stanchion.engines.cmdstan.executable import Executable
-from stanchion.engines.embedded.density import EmbeddedDensity
+from stanchion.engines.embedded.checked import CheckedDensity
 from stanchion.engines.equivalence import density_difference
 from stanchion.language.rewriting import density_only
 
@@ -43,7 +43,9 @@ class _Asked(NamedTuple):
     ranks: Array
 
 
-class StandIn(EmbeddedDensity):
+class StandIn(CheckedDensity):
+    traces_loading = False  # CmdStan takes over, so nobody would read the line.
+
     def __init__(self, executable: Executable, fast_math: bool) -> None:
         problem = executable.problem
         super().__init__(problem.variant(density_only(problem.program)), executable.monitor, fast_math)

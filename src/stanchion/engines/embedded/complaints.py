@@ -24,7 +24,7 @@ class Cause(Enum):
 
 MARK = "stanchion rejects at line "
 MARKED = re.compile(rf"{MARK}(\d+): (.*)", re.DOTALL)
-CHAIN = re.compile(r"^chain \d+: (write_array failed on draw \d+: )?")
+CHAIN = re.compile(r"^chain \d+: (?:write_array failed on draw (\d+): )?")
 STAGE = re.compile(r"stanli [\w ]+: |runtime-control region: ")
 DUMP = re.compile(r" \| in:| \(+(?:pattern|UserDefined|StanLib|CompilerInternal)\b")
 NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]?\d+)?|\binf\b|\bnan\b)")
@@ -37,14 +37,15 @@ CAUSES = {
     r"must (match in size|be the same size|be a matching )|, expecting dimension |needs a square matrix"
     r"|(width|size|view|shape|dimension|row|column|length) mismatch|lengths disagree|do(es)? not match (the|storage) "
     r"|(incompatible|on different) (logical views|lengths|shapes)|negative (\w+ extent|storage size)"
-    r"|larger than max_size": Cause.SIZE,
+    r"|larger than max_size|invalid or overflowing extent": Cause.SIZE,
     r", but (must|should) |division by zero": Cause.REJECTION,
     r"^(stanli [\w ]+|mir|portable MIR[\w ]*): | exceeds (graph capacity|capacity|Stan integer range)": Cause.GAP,
 }
 # What is worth passing on of a complaint about an index or a size: the numbers, or Stan's own sentence.
 PARTICULARS = re.compile(
     r"(index -?\d+|range \[.*\]) out of bounds for size \d+|index -?\d+ is outside 1:\d+|\d+x\d+ \w+ [\dx]+"
-    r"|index -?\d+ out of range; expecting index to be between \d+ and \d+|\w+: [^:]*\d[^:]*(must|expecting) [^;]*"
+    r"|index -?\d+ out of range; expecting index to be between \d+ and \d+"
+    r"|\w+: [^:;]*\d[^:;]*(must|expecting|, but) [^;]*"
 )
 GAPS = {
     r"must be int data|unsupported int size function": "with an empty or computed array of integers",
@@ -95,7 +96,7 @@ def read(message: str) -> Complaint:
     words = STAGE.sub("", head).strip()[:400]
     particulars = words
     if cause in (Cause.INDEX, Cause.SIZE):
-        particulars = found[0] if (found := PARTICULARS.search(words)) else ""
+        particulars = found[0].rstrip(".") if (found := PARTICULARS.search(words)) else ""
     elif cause is Cause.GAP:
         particulars = next((plain for pattern, plain in GAPS.items() if re.search(pattern, head)), "")
     return Complaint(cause, words, particulars, is_speculative="runtime-control region: " in head)
@@ -108,6 +109,11 @@ def in_warning(warning: str) -> str:
 
 def is_failed_start(message: str) -> bool:
     return CHAIN.sub("", message).startswith("initialization failed")
+
+
+def draws_until_failure(message: str) -> int:
+    """How many draws a chain took before its derived variables stopped it, or 0 if they did not."""
+    return int(found[1]) + 1 if (found := CHAIN.match(message)) and found[1] else 0
 
 
 def is_flat_density(message: str) -> bool:

@@ -1,26 +1,30 @@
 """NUTS and generated quantities on stanli."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from stanchion.core.arrays import Array
-from stanchion.core.errors import InputError
+from stanchion.core.errors import ComputationError, InputError, ShapeError
 from stanchion.core.limits import require_room_for_draws
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
 from stanchion.data.layout import Layout
 from stanchion.data.problem import Problem
 from stanchion.engines.bfgs import Known, ascend
+from stanchion.engines.embedded.checked import CheckedDensity
+from stanchion.engines.embedded.complaints import in_warning
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.loading import open_handle
 from stanchion.engines.embedded.native import VERSION, Handle
-from stanchion.engines.embedded.refusals import explained, refusal
-from stanchion.engines.embedded.sampling import pilot, sample
+from stanchion.engines.embedded.refusals import explained, lacking_output
+from stanchion.engines.embedded.sampling import pilot, raise_hidden_faults, sample
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.embedded.tape import has_tape, route_prints
 from stanchion.engines.protocol import Plan, Trace, as_run
+from stanchion.language.messages import generation_failed
 from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS
 from stanchion.language.rewriting import density_only, silenced
 
@@ -33,14 +37,25 @@ class EmbeddedEngine:
     def __init__(self, problem: Problem, monitor: Monitor) -> None:
         self.problem, self.monitor, program = problem, monitor, problem.program
         check_unevaluated_sizes(problem, monitor)
-        self._whole = EmbeddedDensity(problem.variant(silenced(program)), monitor)
+        self._whole = CheckedDensity(problem.variant(silenced(program)), monitor)
         handle = self._whole.handle
         self._layout = Layout(program, problem.constants, program.outputs, handle.columns())
-        # On a function that it lacks, stanli drops every derived variable, or fails only once it gets there.
-        if "unavailable" in handle.warning:
-            raise explained(program, handle.warning.partition("every probe point (")[2].partition("), so ")[0])
+        # Where it cannot compute one derived variable, stanli drops them all, or fails only once it gets there.
+        if message := in_warning(handle.warning):
+            raise self._whole.failures.in_loading() or explained(program, message)
         if self._layout.absent:
-            raise refusal(program, f"it cannot compute {', '.join(self._layout.absent)}")
+            raise lacking_output(program, self._layout.absent)
+        if handle.is_interpreted:
+            self._check_declared_shapes()
+
+    def _check_declared_shapes(self) -> None:
+        """stanli's interpreter gives a variable the shape of whatever is assigned to it."""
+        program = self.problem.program
+        for name in program.outputs:
+            given, declared = self._layout.places[name][1], program.shape(name, self.problem.constants)
+            if None not in declared and 0 not in declared and given != declared:
+                place = program.source.place(program.variables[name].line)
+                raise ShapeError(f"{place}: sizes do not match: {name} is declared as {declared}, but given {given}.")
 
     @cached_property
     def _without_generated(self) -> EmbeddedDensity:
@@ -69,16 +84,25 @@ class EmbeddedEngine:
     def sample(self, plan: Plan) -> Run:
         require_room_for_draws(plan.chains, plan.saved_warmup + plan.draws, self._layout.width + self._whole.dim)
         trace, table = sample(self._whole, self._sampler, plan, self._layout.width)
-        self._restore_rejected(table, trace.points)
+        raise_hidden_faults(self._whole, plan, trace)
+        failure = self._mend_rejected(table, trace.points)
         variables, position = self._layout.unpack(table), trace.points[:, -1].copy()
-        return as_run(self.problem, plan, trace, variables, f"stanli {VERSION}", position=position)
+        run = as_run(self.problem, plan, trace, variables, f"stanli {VERSION}", position=position)
+        return replace(run, generation_failure=failure)
 
-    def _restore_rejected(self, table: Array, points: Array) -> None:
-        """stanli blanks a whole draw when generated quantities reject it. Keep the rest, as CmdStan does."""
-        if self._whole.dim and (rejected := np.isnan(table[..., 0])).any():
+    def _mend_rejected(self, table: Array, points: Array) -> str:
+        """stanli blanks a whole draw when generated quantities fail. Keep the rest, as CmdStan does, and say why."""
+        if not (table.size and (rejected := np.isnan(table[..., 0])).any()):
+            return ""
+        rejected[rejected] = np.isnan(table[rejected]).all(axis=1)
+        if not rejected.any():
+            return ""
+        reason = self._whole.failures.in_generating(points[rejected], rejected.size)
+        if self._whole.dim:
             handle = self._without_generated.handle
             width = len(handle.columns())
             table[rejected, :width] = handle.rows(points[rejected], width)
+        return reason
 
     def generate(self, parameters: Mapping[str, Array], seed: int) -> dict[str, Array]:
         count = len(next(iter(parameters.values())))
@@ -91,17 +115,10 @@ class EmbeddedEngine:
             points[row] = self._whole.unconstrain({name: parameters[name][row] for name in declared})
         self._whole.handle.seed_rows(seed)
         table = self._whole.handle.rows(points, self._layout.width)
-        if np.isnan(table[:, 0]).any():
-            table = self._rows_rejected_by_stan(points, seed)
-            self._restore_rejected(table, points)
+        all_failed = np.isnan(table[:, 0]).all()
+        if (reason := self._mend_rejected(table, points)) and all_failed:
+            raise ComputationError(generation_failed(reason))
         return {name: values for name, values in self._layout.unpack(table).items() if name not in declared}
-
-    def _rows_rejected_by_stan(self, points: Array, seed: int) -> Array:
-        """Compute the rows again with reasons, since a function that stanli lacks would pass for a rejection."""
-        table, reasons = self._whole.handle.rows_with_reasons(points, self._layout.width, seed)
-        if gaps := [reason for reason in reasons if "stanli " in reason or "unsupported" in reason]:
-            raise explained(self.problem.program, gaps[0])
-        return table
 
     def variant(self, problem: Problem) -> "EmbeddedEngine":
         return EmbeddedEngine(problem, self.monitor)

@@ -6,13 +6,12 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
-from stanchion.engines.embedded.complaints import in_warning
+from stanchion.engines.embedded.complaints import Cause, in_warning, read
 from stanchion.engines.embedded.empty_groups import with_empty_groups_in_regions
 from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, NativeError, translate
@@ -59,9 +58,12 @@ def open_handle(
     def opened(form: Program) -> Handle:
         return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math)
 
-    with suppress(NativeError):
+    try:
         if not in_warning((handle := opened(program)).warning):
             return handle
+    except NativeError as error:
+        if read(str(error)).cause is not Cause.GAP:
+            raise
     return opened(with_empty_groups_in_regions(program))
 
 

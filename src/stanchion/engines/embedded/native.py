@@ -8,7 +8,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache, partial, wraps
+from functools import cached_property, lru_cache, partial, wraps
 from time import monotonic
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 from stanchion.core.arrays import Array
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
-from stanchion.engines.embedded.bridge import rows_with_reasons
+from stanchion.engines.embedded.bridge import Bridge
 from stanchion.engines.embedded.compiler import unoptimised
 from stanchion.engines.embedded.tape import LIBRARY, stanli, with_tape
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
@@ -136,8 +136,17 @@ class Handle:
                 table[row] = np.nan
         return table
 
-    def rows_with_reasons(self, points: Array, width: int, seed: int) -> tuple[Array, list[str]]:
-        return rows_with_reasons(self.translated, self.data, self.seed, points, width, seed)
+    @cached_property
+    def _bridge(self) -> Bridge:
+        return Bridge(self.translated, self.data, self.seed)
+
+    def density_failures(self, points: Array) -> list[str]:
+        """Why the density fails at each point, or "" where it does not."""
+        return self._bridge.density_failures(points)
+
+    def generation_failures(self, points: Array, seed: int) -> list[str]:
+        """Likewise for the output columns."""
+        return self._bridge.generation_failures(points, len(self.columns()), seed)
 
     def seed_rows(self, seed: int) -> None:
         """Chain number 0 is the stream of transformed data, and sampling never reaches this one."""
