@@ -25,9 +25,8 @@ from stanchion.language.rewriting import COPY_PREFIX
 
 PACK_SIZE, PACK_SIZE_WITH_PARAMETERS = 200, 30
 RUN_SECONDS = 60
-UNOPTIMISED = "-O0 -U_FORTIFY_SOURCE -w"
-# These change no result, and shorten the compiling and linking of very long functions.
-QUICK = "-fstack-reuse=none -fno-stack-protector -fno-function-sections"
+# The last three change no result, and shorten the compiling and linking of very long functions.
+UNOPTIMISED = "-O0 -U_FORTIFY_SOURCE -w -fstack-reuse=none -fno-stack-protector -fno-function-sections"
 PLAIN_DENSITY = re.compile(
     r"(// Base log prob.*?nullptr\) const \{).*?(  // Reverse mode autodiff log prob)", re.DOTALL
 )
@@ -126,7 +125,7 @@ def _flags() -> str:
             rule = f"header: ; $(COMPILE.cpp) {UNOPTIMISED} -x c++-header {original} -o {header}.gch"
             _make(f"--eval={rule}", "header").check_returncode()
             header.symlink_to(require_toolchain().cmdstan / original)
-    return f"{UNOPTIMISED} {QUICK} -include {header}"
+    return f"{UNOPTIMISED} -include {header}"
 
 
 class Pack:
