@@ -18,7 +18,7 @@ from stanchion.language.messages import improper_posterior
 
 # Trajectories go further out than the draws that are taken from them, but hardly ever twice as far.
 REACHES = (1.25, 2.0)
-MOST_DRAWS_SEARCHED = 4000
+STARTS_SEARCHED, MOST_DRAWS_SEARCHED = 16, 4000
 
 
 def pilot(density: CheckedDensity, plan: Plan) -> Trace:
@@ -57,7 +57,7 @@ def raise_hidden_faults(density: CheckedDensity, plan: Plan, trace: Trace) -> No
     if not (density.dim and parameters_decide(density.problem.program)):
         return
     if plan.warmup and not plan.inits:
-        density.check(density.stans_starts)
+        density.check(density.stans_starts[:STARTS_SEARCHED])
     diverging = trace.statistic("diverging") > 0
     if not diverging.any() and plan.thin == 1:
         return
