@@ -18,10 +18,13 @@ from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.cmdstan.engine import CmdStanEngine
 from stanchion.engines.cmdstan.toolchain import require_toolchain
-from stanchion.language import hierarchy, loops, messages, rewriting, roles, summaries, tree
+from stanchion.language import hierarchy, loops, messages, rewriting, roles, tree
+from stanchion.language.freezing import frozen
 from stanchion.language.parser import parse
 from stanchion.language.printer import printed
 from stanchion.language.program import read_program
+from stanchion.language.rows.changes import Changes
+from stanchion.language.rows.summaries import Summaries
 from stanchion.language.source import Source
 from stanchion.language.tokens import tokenise
 
@@ -147,10 +150,11 @@ def fuzz_reader(seed, texts):
         analyse(program)
     messages.unused_parameters(program, known)
     loops.longest_loop(program, program.constants(known), branching=True)
-    summaries.changed_summaries(program, known, known, program.names("data"), ["N"])
     rewriting.omitting(program, program.outputs[1::2])
     with contextlib.suppress(st.StanchionError):
         bind(program, known)
+    with contextlib.suppress(st.StanchionError):
+        frozen(Summaries(program, Changes(program, program.names("data"), ["N"])))
     return True
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from language.comparisons import compare_reader_with_stanc, parsed, read, reprinted
 
-from stanchion.language import hierarchy, indexing, loops, rewriting, summaries
+from stanchion.language import hierarchy, indexing, loops, rewriting
+from stanchion.language.rows.changes import Changes
+from stanchion.language.rows.summaries import Summaries
 
 DEEP = {
     "sum": "target += " + " + ".join(["a"] * 5000) + ";",
@@ -34,6 +36,6 @@ def test_deep_nesting_is_read_without_recursion(model):
     assert "a" in program.fitted
     assert loops.longest_loop(program, known, branching=True).iterations <= 1
     assert not indexing.needs_order(program, "N")
-    assert not summaries.changed_summaries(program, known, known, ["g", "N"], ["N"])
+    assert not Summaries(program, Changes(program, ["g", "N"], ["N"])).frozen
     assert rewriting.transforms_only(hierarchy.non_centred(program, ["a"])).names("data") == ["N", "g"]
     assert pickle.loads(pickle.dumps(program)).source == program.source

@@ -84,10 +84,6 @@ def test_a_changed_series_meets_the_fits_rows_by_label():
 
 REGRESSION = """
 functions {
-  vector standardised(vector v) { return (v - mean(v)) / sd(v); }
-  vector wrapped(vector v) { return standardised(log1p_exp(v)); }
-  vector by_hand(vector v) { real s = 0; for (i in 1:rows(v)) s += v[i]; return v - s / rows(v); }
-  vector line(vector v, real b) { return b * (v - min(v)); }
   vector squared(vector v) { return square(v); }
   vector row_means(matrix M) { vector[rows(M)] m; for (i in 1:rows(M)) m[i] = mean(M[i]); return m; }
 }
@@ -102,44 +98,6 @@ generated quantities { %(local)s vector[N] mu = a + b * (%(term)s); %(more)s }
 
 def regression(term="z", data="", parameters="", local="", more=""):
     return fitted(REGRESSION % locals(), ROWS)
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        {"data": "vector[N] z = x - mean(x);"},
-        {"data": "real m = sum(x) / N;", "term": "x - m"},
-        {"data": "real m = 0; for (n in 1:N) m += x[n];", "term": "x / m"},
-        {"data": "real m = 0; for (v in x) if (v > m) m = v;", "term": "x / m"},
-        {"data": "int c = 1; for (n in 1:N) c += x[n] > 0;", "term": "x / c"},
-        {"data": "vector[N] z; for (k in 1:2) { real m = 0; for (n in 1:N) m += X[n, k]; z = X[:, k] - m; }"},
-        {"data": "vector[N] z; for (n in 1:N) z[n] = x[n] - max(x);"},
-        {"data": "matrix[N, 2] Z; for (k in 1:2) Z[:, k] = X[:, k] - mean(col(X, k));", "term": "Z[:, 1]"},
-        {"data": "vector[N] z = x - x[1];"},
-        {"data": "real first = x[1];", "term": "x - first"},
-        {"data": "vector[N] z; for (n in 1:N) z[n] = x[n] * n / N;"},
-        {"data": "vector[N] z; for (n in 1:N) z[n] = n - (N + 1) / 2.0;"},
-        {"data": "vector[N] z = linspaced_vector(N, 0, 1);"},
-        {"data": "vector[N] z = x - mean(head(x, 3));"},
-        {"data": "vector[N] z = standardised(x);"},
-        {"data": "vector[N] z = wrapped(x);"},
-        {"data": "vector[N] z = by_hand(x);"},
-        {"data": "matrix[2, 2] S = X' * X;", "term": "X * S[1]'"},
-        {"data": "vector[N] z = x - X * (X' * x);"},
-        {"parameters": "vector[N] z = x - mean(x);"},
-        {"parameters": "vector[N] w = b * x; vector[N] z = w - mean(w);"},
-        {"term": "x - mean(x)"},
-        {"term": "line(x, a)"},
-        {"local": "real m = sd(x);", "term": "x / m"},
-        {"local": "real m = 0; for (n in 1:N) m += x[n];", "term": "x - m"},
-    ],
-    ids=lambda program: " ".join(program.values()),
-)
-def test_a_summary_that_the_fit_relied_on_may_not_change(program):
-    fit = regression(**program)
-    with pytest.raises(InputError, match=r"would change .*line \d+"):
-        fit.predict(NEW_ROWS)
-    np.testing.assert_allclose(fit.predict(ROWS)["mu"], fit["mu"])
 
 
 @pytest.mark.parametrize(
@@ -175,14 +133,9 @@ def test_the_same_rows_in_another_order_keep_their_summaries():
     np.testing.assert_allclose(fit.predict({n: v[::-1] for n, v in ROWS.items()})["mu"], fit["mu"][..., ::-1])
 
 
-def test_a_transformed_parameter_on_a_changed_summary_is_left_out():
-    fit = regression(parameters="vector[N] z = x - mean(x);", term="x")
-    assert "z" in fit.predict(NEW_ROWS).variables
-    code = REGRESSION.replace("y ~", "z ~ normal(a, 9); y ~")
-    fit = fitted(
-        code % {"data": "", "parameters": "vector[N] z = x - mean(x);", "local": "", "term": "x", "more": ""}, ROWS
-    )
-    assert fit.predict(NEW_ROWS).variables == ["mu"]
+def test_a_transformed_parameter_that_fails_the_check_is_left_out():
+    fit = regression(parameters="vector[N] z = x - mean(x); vector[N] total = cumulative_sum(x);", term="x")
+    assert fit.predict(NEW_ROWS).variables == ["z", "mu"]
 
 
 SEPARATE = """
@@ -235,6 +188,17 @@ def test_matrix_columns_and_group_values_follow_their_labels():
         fit.predict({"X": X.rename(columns={"q": "other"})})
     with pytest.raises(InputError, match=r"shape \(6, 3\).*\(6, 2\)"):
         fit.predict({"X": np.ones((6, 3))})
+
+
+def test_groups_that_transformed_data_count_keep_their_number_and_labels():
+    code = """data { int N; array[N] int county; vector[N] y; } transformed data { int J = max(county); }
+    parameters { vector[J] level; } model { y ~ normal(level[county], 1); }
+    generated quantities { vector[N] mu = level[county]; vector[J] twice = 2 * level; }"""
+    fit = fitted(code, county_table())
+    first = min(COUNTY_LEVELS)
+    new = fit.predict({"county": [first]})
+    np.testing.assert_allclose(new["mu"][..., 0], fit[f"level[{first}]"])
+    assert list(new.summary("twice").index) == list(fit.summary("twice").index)
 
 
 def test_a_stand_in_outcome_does_not_spoil_the_predictions():

@@ -21,11 +21,15 @@ from stanchion.language.tree import SQUARE_KINDS, Type
 
 
 class NewData(NamedTuple):
-    """`changed` names the data that differ from the fit's. Those in `unknown` only hold stand-ins."""
+    """`changed` names the data that differ from the fit's. Those in `unknown` only hold stand-ins.
+
+    `replaced` are the sizes whose rows are all new, as opposed to the fit's rows with other values.
+    """
 
     data: Data
     changed: set[str]
     unknown: list[str]
+    replaced: set[str]
 
 
 def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> NewData:
@@ -44,7 +48,8 @@ def rebind(program: Program, old: Data, new_data: Any, constants: Any) -> NewDat
     require_all(program, supplied)
     values = checked_values(program, supplied, allow_nan=any(np.isnan(x).any() for x in old.arrays.values()))
     changed = {name for name in values if name in unknown or not _same(values[name], old.values[name])}
-    return NewData(Data(values, _labels(program, old, values, factors, rows, changed), factors), changed, unknown)
+    labels = _labels(program, old, values, factors, rows, changed)
+    return NewData(Data(values, labels, factors), changed, unknown, new_rows)
 
 
 def _having(program: Program, size: str) -> set[str]:
@@ -153,6 +158,8 @@ def _labels(
 ) -> Labels:
     """The fit's own names and labels, except along sizes whose labels or lengths are new."""
     before, after = program.constants(old.values), program.constants(values)
+    # A number of groups such as max(group) stays the fit's, though new rows may not reach it.
+    after |= {name: before[name] for name in program.ancestors(program.names(PARAMETERS)) & before.keys() - {*values}}
     fresh = name_dimensions(program, after, factors, {}, {})
     dims, coords = {}, dict(fresh.coords)
     for name, names in old.labels.dims.items():
@@ -167,8 +174,8 @@ def _labels(
     return Labels(dims, coords)
 
 
-def refuse_resized_parameters(program: Program, old: Data, new: Data) -> None:
-    before, after = program.constants(old.values), program.constants(new.values)
+def refuse_resized_parameters(program: Program, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+    before, after = program.constants(old), program.constants(new)
     for name in program.names(PARAMETERS):
         if (was := program.shape(name, before)) != (now := program.shape(name, after)):
             raise InputError(

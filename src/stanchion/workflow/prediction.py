@@ -1,24 +1,22 @@
-"""Generated quantities for new data, with the fit's parameters and labels."""
+"""Generated quantities for new data, with the fit's parameters, labels and summaries of its rows."""
 
 from typing import Any
 
-import numpy as np
-
 from stanchion.core.arrays import Array
-from stanchion.core.errors import ComputationError, InputError, UnsupportedError, listing, suggestion
+from stanchion.core.errors import InputError, UnsupportedError, listing, suggestion
 from stanchion.core.monitor import Monitor
 from stanchion.core.run import Run
-from stanchion.core.streams import first_simulated_chain
-from stanchion.data.binding import Data
 from stanchion.data.labels import Labels
 from stanchion.data.layout import variable_of
 from stanchion.data.problem import Problem
 from stanchion.data.rebinding import NewData, rebind, refuse_resized_parameters, row_sizes
-from stanchion.engines.protocol import Engine, Plan
-from stanchion.engines.selection import for_generating, open_engine
+from stanchion.language.freezing import UNDRAWN, added_data, frozen, showing
 from stanchion.language.program import DATA, GENERATED, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.rewriting import without_generated
-from stanchion.language.summaries import changed_summaries
+from stanchion.language.rows.changes import Changes
+from stanchion.language.rows.summaries import Summaries
+from stanchion.workflow.predictor import Predictor
+from stanchion.workflow.verification import Verification
 
 
 def predict(
@@ -29,37 +27,32 @@ def predict(
     if not (derived := program.names(TRANSFORMED_PARAMETERS, GENERATED)):
         raise UnsupportedError(f"{program.source.name} has no generated quantities to predict with.")
     new = rebind(program, problem.data, new_data, constants)
-    refuse_resized_parameters(program, problem.data, new.data)
-    wanted = _predictable(program, problem.data, new)
+    summaries = Summaries(program, Changes(program, new.changed, row_sizes(program, program.names(DATA))))
+    rewritten = frozen(summaries)
+    added = added_data(rewritten, problem.data.values)
+    refuse_resized_parameters(rewritten, {**problem.data.values, **added}, {**new.data.values, **added})
+    main = _main_variables(rewritten, new, program.observed)
+    spoilt = rewritten.descendants([*new.unknown, UNDRAWN])
+    wanted = [name for name in derived if name not in spoilt]
+    _refuse_unused(program, new, wanted)
     # A stand-in that Stan rejects would blank the other generated quantities too.
-    program = without_generated(program, set(derived) - set(wanted))
-    with open_engine(for_generating(problem.variant(program, new.data)), monitor) as engine:
-        draws = _generated(engine, run, seed)
-    generated = [
-        values for part, values in draws.items() if program.is_in(variable_of(part), GENERATED) and values.size
-    ]
-    if generated and all(np.isnan(values[:, 0]).all() and np.isnan(values).all() for values in generated):
-        raise ComputationError(
-            "Stan rejected the generated quantities of every draw, or they are all NaN. "
-            "Look in the new data for a value that a distribution or a declared bound does not allow."
-        )
+    rewritten = showing(without_generated(rewritten, spoilt), summaries.checkable(wanted))
+    predictor = Predictor(problem, rewritten, run, seed, monitor)
+    draws = {part: x for part, x in predictor.all_draws(new.data.values).items() if variable_of(part) in wanted}
+    if new.changed:
+        verification = Verification(predictor, summaries, new, draws)
+        faults = {name: fault for name in wanted if (fault := verification.fault(name))}
+        if name := next((name for name in faults if name in main), None):
+            raise InputError(f"{name} cannot be predicted for these rows. {faults[name]}")
+        wanted = [name for name in wanted if name not in faults]
     return {part: draws[part] for name in wanted for part in draws if variable_of(part) == name}, new.data.labels
 
 
-def _generated(engine: Engine, run: Run, seed: int) -> dict[str, Array]:
-    if not any(run.draws[name].size for name in run.parameters):
-        first_chain = first_simulated_chain(seed, run.chains)
-        return dict(engine.sample(Plan(run.chains, 0, run.length, first_chain=first_chain)).draws)
-    generated = engine.generate({name: np.concatenate(run.draws[name]) for name in run.parameters}, seed)
-    return {name: values.reshape(run.chains, run.length, *values.shape[1:]) for name, values in generated.items()}
-
-
-def _predictable(program: Program, old: Data, new: NewData) -> list[str]:
-    """The derived variables that the new data determine rightly. Raise if those are not the ones that matter."""
+def _main_variables(program: Program, new: NewData, observed: list[str]) -> set[str]:
+    """The variables without which there is no prediction. Raise if the new data do not determine them."""
     derived = program.names(TRANSFORMED_PARAMETERS, GENERATED)
-    main = set(program.names(GENERATED) or derived)
-    outcomes = [name for name in new.unknown if name in program.observed]
-    main -= program.descendants(outcomes)
+    outcomes = [name for name in new.unknown if name in observed]
+    main = set(program.names(GENERATED) or derived) - program.descendants(outcomes)
     needed = [name for name in new.unknown if main & program.descendants([name])]
     if needed or not main:
         lacking = needed or [name for name in outcomes if program.descendants([name]).intersection(derived)]
@@ -67,19 +60,18 @@ def _predictable(program: Program, old: Data, new: NewData) -> list[str]:
             f"The new data lack {listing(lacking)}, which {'the' if needed else 'all'} generated quantities need "
             "for the new rows."
         )
-    summaries = changed_summaries(program, old.values, new.data.values, new.changed, row_sizes(program, new.changed))
-    for key, summary in reversed(summaries.items()):
-        if main & program.descendants([key]):
-            raise InputError(
-                f"The new data would change {summary}, which the fit relied on, so predictions would be wrong. "
-                "Pass that value in as data, or declare separate data for the new rows."
-            )
-    spoilt = program.descendants([*new.unknown, *summaries])
-    wanted = [name for name in derived if name not in spoilt]
+    if random := sorted(main & program.descendants([UNDRAWN])):
+        raise InputError(
+            f"{random[0]} needs random numbers that transformed data drew for the fit's rows, and the fit has none "
+            "for new rows. Pass them in as data, or draw them in generated quantities."
+        )
+    return main
+
+
+def _refuse_unused(program: Program, new: NewData, wanted: list[str]) -> None:
     given = [name for name in program.names(DATA) if name in new.changed and name not in new.unknown]
     if given and program.descendants(given).isdisjoint(wanted):
         used = [name for name in program.names(DATA) if program.descendants([name]).intersection(wanted)]
         named = [name for name in given if program.types[name].sizes] or given
         hint = suggestion(f"{named[0]}_new", used) or f" They use {listing(used) or 'no data'}."
         raise InputError(f"No generated quantity that can be computed uses {listing(named)}.{hint}")
-    return wanted
