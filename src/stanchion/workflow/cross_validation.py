@@ -1,14 +1,12 @@
 """Leave-one-out cross-validation and model comparison, by ArviZ, with the guard that it lacks."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from stanchion.core.arrays import Array
 from stanchion.core.errors import InputError, listing, require_known
-from stanchion.language.rescaling import rescaling
 from stanchion.nuts.posterior import Posterior
 
 
@@ -50,6 +48,8 @@ def _equal(x: Array, y: Array) -> bool:
 
 def require_comparable(posteriors: Mapping[str, Posterior], log_lik: str | None) -> None:
     """Refuse fits that do not score the same observations, in the same order and units."""
+    from stanchion.workflow.units import Score, require_same_units
+
     if len(posteriors) < 2:
         raise InputError("compare needs at least two fits, as {name: fit}.")
     scored = {}
@@ -59,14 +59,6 @@ def require_comparable(posteriors: Mapping[str, Posterior], log_lik: str | None)
         except InputError as error:
             raise InputError(f"{name!r} cannot be compared. {error}") from None
     counts = {name: posterior.draws[scored[name]][0, 0].size for name, posterior in posteriors.items()}
-    programs = {name: posterior.problem.program for name, posterior in posteriors.items() if posterior.problem}
-    scales = {name: found for name in posteriors if (found := rescaling(programs[name], scored[name])) is not None}
-    for (one, steps), (other, other_steps) in pairwise(scales.items()):
-        if steps != other_steps:
-            raise InputError(
-                f"{one!r} and {other!r} score different observations: their data are rescaled differently "
-                f"({listing(sorted(steps ^ other_steps))}). Add the log Jacobian of that change to the log likelihood."
-            )
     (first, ours), *others = ((name, _observations(posterior, counts[name])) for name, posterior in posteriors.items())
     for name, theirs in others:
         refusal = f"{first!r} and {name!r} were fitted to different observations"
@@ -80,3 +72,4 @@ def require_comparable(posteriors: Mapping[str, Posterior], log_lik: str | None)
             raise InputError(
                 f"{refusal}: the values or order of {listing(shared or ours)} differ, so their scores do not compare."
             )
+    require_same_units({name: Score(posterior, scored[name]) for name, posterior in posteriors.items()})
