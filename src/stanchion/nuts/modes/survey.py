@@ -22,6 +22,8 @@ FIRST_ITERATIONS, FULL_ITERATIONS = 12, 120
 MOST_PEAKS, MOST_DEAD_ENDS, MOST_INITS = 32, 3, 8
 # A clock may only abort. The survey gets the time of this many gradients, about that of the sampling itself.
 PATIENCE_GRADIENTS, PATIENCE_SECONDS = 40_000, 5.0
+# A process spends its time in reading the data, and a survey takes about a hundred.
+PATIENCE_PROCESSES = 300
 ALONG_SEGMENT = np.array([0.03, 0.12, 0.3, 0.5, 0.75, 0.93])
 TRY_INITS = "Try chains from widely different inits."
 CUT_SHORT = Finding(
@@ -92,7 +94,9 @@ def survey(engine: Engine, rng: np.random.Generator, inits: Sequence[Mapping[str
     density.gradient(near[:1])  # The first call of a density sets up its workspace.
     started = time.monotonic()
     log_densities = density.gradient(near)[0]
-    patience = PATIENCE_GRADIENTS * (time.monotonic() - started) / len(near) if density.in_process else 0
+    patience = (time.monotonic() - started) * (
+        PATIENCE_GRADIENTS / len(near) if density.in_process else PATIENCE_PROCESSES
+    )
     density.budget = budget = Budget.lasting(max(PATIENCE_SECONDS, patience))
     try:
         with np.errstate(all="ignore"):
