@@ -9,6 +9,7 @@ from stanchion.core.errors import ToolchainError, unknown_name
 from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import serial_algebra
 from stanchion.data.problem import Problem
+from stanchion.engines.embedded.checked import CheckedDensity, StrictDensity
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.embedded.loading import check_syntax
@@ -86,7 +87,7 @@ def on_density[Result](
 ) -> tuple[Result, tuple[str, ...]]:
     """As `on_engine`, for work on the density alone. The result may keep the density."""
     if problem.engine == "embedded":
-        return work(open_density(problem, monitor)), ()
+        return work(open_density(problem, monitor, strict=True)), ()
     from stanchion.engines.cmdstan.engine import CmdStanEngine
     from stanchion.engines.cmdstan.retrying import checked
 
@@ -97,7 +98,7 @@ def on_density[Result](
 def lasting_density(problem: Problem) -> Density:
     """The density, for work that is not ours."""
     if problem.engine == "embedded":
-        return open_density(problem)
+        return open_density(problem, strict=True)
     from stanchion.engines.cmdstan.engine import CmdStanEngine
     from stanchion.engines.cmdstan.retrying import LastingDensity
 
@@ -109,11 +110,17 @@ def for_generating(problem: Problem) -> Problem:
     return problem.variant(without_model(problem.program)) if problem.engine == "embedded" else problem
 
 
-def open_density(problem: Problem, monitor: Monitor | None = None, fast_math: bool = False) -> EmbeddedDensity:
-    """stanli's density, whatever the problem's engine. Without `fast_math`, terms are summed in CmdStan's order."""
+def open_density(
+    problem: Problem, monitor: Monitor | None = None, fast_math: bool = False, strict: bool = False
+) -> EmbeddedDensity:
+    """stanli's density, whatever the problem's engine. Without `fast_math`, terms are summed in CmdStan's order.
+
+    Unless it is `strict`, a point at which an index is out of range counts as rejected.
+    """
     monitor = monitor or Monitor()
     check_unevaluated_sizes(problem, monitor)
-    return EmbeddedDensity(problem.variant(density_only(problem.program)), monitor, fast_math)
+    kind = StrictDensity if strict else CheckedDensity
+    return kind(problem.variant(density_only(problem.program)), monitor, fast_math)
 
 
 def jacobian_density(problem: Problem, monitor: Monitor) -> EmbeddedDensity:

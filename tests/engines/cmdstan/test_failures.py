@@ -65,9 +65,14 @@ def test_an_index_out_of_range_is_an_error_with_its_line(model, block, survey):
         model.sample(data(block, INDEX), seed=1, survey=survey)
 
 
-def test_an_index_out_of_range_is_no_rejection_to_the_other_methods(model):
-    with pytest.raises(ShapeError, match=r"out of range.*line 4"):
-        model.quadrature(data("model", INDEX))
+def test_an_index_out_of_range_is_no_rejection_to_the_other_methods(engine):
+    code = """data { vector[2] y; } parameters { real a; }
+    model { a ~ normal(0, 1); int i = 1; if (a > 1) i = 3; target += y[i]; }"""
+    model, given = st.Model.from_code(code, engine), {"y": [0, 0]}
+    assert np.isfinite(model.density(given).log_density(np.zeros((1, 1)))).all()
+    for method in model.quadrature, model.metropolis, lambda y: model.density(y).log_density(np.full((1, 1), 2.0)):
+        with pytest.raises(ShapeError, match="line 2"):
+            method(given)
 
 
 def test_an_index_that_only_the_survey_puts_out_of_range_does_not_stop_the_fit(model):

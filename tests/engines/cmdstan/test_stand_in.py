@@ -68,6 +68,29 @@ def test_a_right_stand_in_is_kept(model):
     assert is_right(fit) and not fit.repairs and model.density().log_density(np.zeros((1, 1))) < 0
 
 
+CONSTRAINED = """
+functions { real twice(real x) { return 2 * x; } }
+data { vector[3] y; int none; }
+transformed data { real drawn = normal_rng(0, 1); }
+parameters {
+  real<upper=min(y)> a; real<lower=a, upper=twice(max(y))> b; real<offset=drawn, multiplier=3> c;
+  unit_vector[3] u; simplex[3] p; cov_matrix[2] S; cholesky_factor_corr[3] L; sum_to_zero_vector[3] z;
+  positive_ordered[2] o; vector<lower=drawn>[none] empty;
+}
+model {
+  [a, b, c] ~ normal(drawn, 1); target += u[1]; p ~ dirichlet(y); S ~ wishart(6, identity_matrix(2));
+  L ~ lkj_corr_cholesky(3); z ~ std_normal(); o ~ exponential(1);
+}
+"""
+
+
+def test_no_constraint_raises_a_false_alarm():
+    model, data = st.Model.from_code(CONSTRAINED, "cmdstan"), {"y": [1, 2, 3], "none": 0}
+    fit = model.sample(data, seed=1, draws=200, warmup=200)
+    assert fit.search and not was_redone(fit)
+    assert "CmdStan agree" in repr(check := st.crosscheck(fit, budget=0.1)) and "The fault" not in repr(check)
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fit_is_made_again_without_a_wrong_stand_in(model, miscompile, fault):
     miscompile(*FAULTS[fault])

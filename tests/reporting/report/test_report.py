@@ -41,7 +41,8 @@ def test_a_cross_check_sets_the_methods_side_by_side(fitted, tmp_path):
     assert f"<td>{11 / 14:.4f}</td>" in page and '<tr class="marked"' not in page
     page = written(st.crosscheck(fitted("coin"), exact={"pi": stats.beta(9, 3)}), tmp_path)
     assert "disagree" in verdict(page) and '<tr class="marked"' in page
-    assert verdict(written(st.crosscheck(fitted("divergent"), timeout=1), tmp_path)).startswith("Do not rely")
+    check = st.crosscheck(fitted("divergent"), timeout=1, compile=False)
+    assert verdict(written(check, tmp_path)).startswith("Do not rely")
 
 
 @pytest.mark.parametrize("kind", ["coin", "two_peaks", "metropolis", "cmdstan"])
@@ -78,8 +79,9 @@ def test_a_failed_report_leaves_the_earlier_one(fitted, tmp_path, monkeypatch):
 
 @pytest.mark.browser
 def test_the_page_in_a_browser(fitted, tmp_path):
+    check = st.crosscheck(fitted("hostile"), compile=False)
     pages = {
-        "level[<script>document.title='run'</script>]": st.crosscheck(fitted("hostile")).report(tmp_path / "a.html"),
+        "level[<script>document.title='run'</script>]": check.report(tmp_path / "a.html"),
         "2 separate modes": fitted("two_peaks").report(tmp_path / "b.html"),
         "non-centred spelling": fitted("divergent").report(tmp_path / "c.html"),
     }

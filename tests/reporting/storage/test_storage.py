@@ -70,7 +70,8 @@ for path in sys.argv[1:]:
     if "python" not in path:
         assert fit.extend(10).draws == fit.draws + 10
         assert "repaired" in path or fit.predict().variables
-        assert st.crosscheck(fit).verdict in ("agree", "inconclusive" if "repaired" in path else None), path
+        verdict = st.crosscheck(fit, compile=False).verdict
+        assert verdict in ("agree", "inconclusive" if "repaired" in path else None), path
 print(st.load(sys.argv[1]).predict({"county": ["LAKE"], "x": [0.0]})["expected"].mean())
 """
 

@@ -27,5 +27,5 @@ def test_it_still_works(tmp_path):
     page = fit.report(tmp_path / "fit.html").read_text("utf-8")
     assert "A prior with two peaks" in page and "model.sample(data, seed=7, chains=2, draws=150" in page
     longer = fit.extend(1500)
-    assert longer.draws == 1650 and st.crosscheck(longer).verdict == "agree"
+    assert longer.draws == 1650 and st.crosscheck(longer, compile=False).verdict == "agree"
     assert longer.predict({"site": ["東京"]})["y_rep"].mean() == pytest.approx(5 / 1.01, abs=0.15)

@@ -99,10 +99,9 @@ class LogProb:
 
 
 def _has_computed_bounds(program: Program) -> bool:
-    """Whether a parameter's constraint needs transformed data, or one of the program's functions."""
+    """Whether a parameter's constraint needs transformed data or calls a function."""
     bounds = tree.find(tree.Bound, *(program.types[name] for name in program.names(PARAMETERS)))
-    calls = {call.name for call in tree.find(tree.Call, *bounds)}
-    return bool(program.reads(*bounds) - {*program.names(DATA, PARAMETERS)} or calls & program.functions.keys())
+    return bool(program.reads(*bounds) - {*program.names(DATA, PARAMETERS)} or [*tree.find(tree.Call, *bounds)])
 
 
 class CmdStanDensity(LogProb):

@@ -15,7 +15,7 @@ from stanchion.engines.cmdstan.density import CmdStanDensity, initial_values
 from stanchion.engines.cmdstan.executable import Executable
 from stanchion.engines.cmdstan.generation import generate
 from stanchion.engines.cmdstan.sampling import Inits, sample
-from stanchion.engines.cmdstan.stand_in import StandIn
+from stanchion.engines.cmdstan.stand_in import StandIn, StrictStandIn
 from stanchion.engines.cmdstan.toolchain import require_toolchain
 from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.embedded.sampling import pilot
@@ -76,7 +76,7 @@ class CmdStanEngine:
         ):
             return None
         try:
-            density = StandIn(self._executable, fast_math=self._for_nuts)
+            density = (StandIn if self._for_nuts else StrictStandIn)(self._executable, fast_math=self._for_nuts)
         except (UnsupportedError, InputError, ProgramError, LimitError):  # If the data are at fault, CmdStan says so.
             self.monitor.tick()
             return None

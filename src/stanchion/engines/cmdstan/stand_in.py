@@ -17,7 +17,7 @@ from stanchion.core.run import Run
 from stanchion.core.streams import fixed_stream
 from stanchion.engines.cmdstan.density import LogProb
 from stanchion.engines.cmdstan.executable import Executable
-from stanchion.engines.embedded.checked import CheckedDensity
+from stanchion.engines.embedded.checked import CheckedDensity, StrictDensity
 from stanchion.engines.equivalence import density_difference
 from stanchion.language.rewriting import density_only
 
@@ -142,10 +142,12 @@ class StandIn(CheckedDensity):
             compiled = _Evaluated(self._compiled, typical, log_densities[rows], gradients[rows])
             at_draws = density_difference(compiled, self, typical, change) if len(rows) else None
             return at_draws or _far_difference(given, right) or self._compiled.bounds_difference(self)
-        except InputError as error:
-            return f"only CmdStan refuses the data: {str(error).rstrip('.')}"
-        except (UnsupportedError, ProgramError):
-            return self.failure
+        except (InputError, UnsupportedError, ProgramError) as error:
+            return self.failure or f"only CmdStan gave an error ({str(error).rstrip('.')})"
+
+
+class StrictStandIn(StandIn, StrictDensity):
+    """For work in which no chain of CmdStan's would meet an index out of range, and stop at it."""
 
 
 def _unchanged(points: Array) -> tuple[Array, Array]:
