@@ -225,6 +225,18 @@ def test_only_a_slow_gradient_is_refused_and_it_is_not_left_running():
     assert not workers()
 
 
+def test_the_variants_of_one_fit_are_timed_once(monkeypatch):
+    code = "data { int N; } parameters { real b; } model { for (n in 1:N) if (b > n) target += -b; }"
+    program, monitor = embedded(code)._program, Monitor()
+    problems = [Problem(program, bind(program, {"N": 1000}), 1, "embedded") for _ in range(3)]
+    EmbeddedEngine(problems[0], monitor)
+    monkeypatch.setattr("stanchion.engines.embedded.remote.RemoteHandle.apply", lambda *_: True)  # It is too slow.
+    EmbeddedEngine(problems[1], monitor)
+    EmbeddedEngine(problems[0], Monitor())
+    with pytest.raises(UnsupportedError, match="branches on a parameter"):
+        EmbeddedEngine(problems[2], Monitor())
+
+
 def test_errors_keep_their_class_and_the_worker():
     density = embedded(HONEST.replace("real m", "real<lower=0> m")).density()
     before = workers()

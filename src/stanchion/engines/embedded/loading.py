@@ -31,7 +31,8 @@ SLOWEST_ITERATION_SECONDS = 10e-6
 ALWAYS_ALLOWED_SECONDS = 0.02
 
 # A fit loads several variants of its program. Each loop is timed once, so that a clock cannot tell them apart.
-_timed_loops: weakref.WeakKeyDictionary[Data, set[Repetition]] = weakref.WeakKeyDictionary()
+# They share a monitor, though a recentred one has data of its own. Later calls on the fit share its data.
+_timed_loops: weakref.WeakKeyDictionary[Data | Monitor, set[Repetition]] = weakref.WeakKeyDictionary()
 
 
 def check_syntax(program: Program, fast_math: bool = True) -> None:
@@ -86,10 +87,19 @@ def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
 
 
 def _refuse_quadratic_gradient(program: Program, problem: Problem, monitor: Monitor) -> None:
-    """Time one gradient in the worker, by processor time, which other work on the machine does not add to."""
     loop = longest_loop(program, problem.constants, branching=True)
-    if loop.iterations <= LONGEST_UNTIMED_BRANCHING_LOOP or loop in _timed_loops.get(problem.data, ()):
+    if loop.iterations <= LONGEST_UNTIMED_BRANCHING_LOOP:
         return
+    keys: list[Data | Monitor] = [problem.data, monitor]
+    records = [_timed_loops.setdefault(key, set()) for key in keys]
+    if not any(loop in record for record in records):
+        _time_gradient(program, loop, problem, monitor)
+    for record in records:
+        record.add(loop)
+
+
+def _time_gradient(program: Program, loop: Repetition, problem: Problem, monitor: Monitor) -> None:
+    """In the worker, and by processor time, which other work on the machine does not add to."""
     from stanchion.engines.embedded.remote import RemoteHandle
     from stanchion.engines.embedded.workers import own_worker
 
@@ -105,7 +115,6 @@ def _refuse_quadratic_gradient(program: Program, problem: Problem, monitor: Moni
             f"the loop at {program.source.place(loop.line)} branches on a parameter, which makes its time grow "
             f"with the square of the {loop.iterations:,} iterations",
         )
-    _timed_loops.setdefault(problem.data, set()).add(loop)
 
 
 def _gradient_outlasts(handle: Handle, seconds: float) -> bool:
