@@ -84,7 +84,7 @@ def silencing_difference(runner: Runner, run: Run) -> str | None:
     # An engine that builds runs the program as written, and has its own comparison with the survey's density.
     if runner.engine.build_seconds or not prints_computed_values(runner.problem.program) or not runner.density:
         return None
-    return _recorded_difference(runner.problem.program, runner.density, run)
+    return difference_from_run(runner.problem.program, runner.density, run)
 
 
 def omission_difference(runner: Runner, run: Run) -> str | None:
@@ -141,13 +141,16 @@ def _saved_difference(problem: Problem, run: Run, monitor: Monitor) -> str | Non
             rewritten = engine.variant(problem.as_sampled()).density()
             return NonCentringProof(problem, monitor).difference(
                 engine.density(), rewritten, run
-            ) or _recorded_difference(problem.program, rewritten, run)
+            ) or difference_from_run(problem.program, rewritten, run)
     except (ProgramError, UnsupportedError) as error:
         return f"the two could not be compared ({error})"
 
 
-def _recorded_difference(program: Program, density: StanDensity, run: Run) -> str | None:
-    """Only draws whose values give back their coordinates count: not a unit vector, nor one all but on a bound."""
+def difference_from_run(program: Program, density: StanDensity, run: Run) -> str | None:
+    """From the log densities that the run recorded.
+
+    Only draws whose values give back their coordinates count: not a unit vector, nor one all but on a bound.
+    """
     if any(program.types[name].kind == "unit_vector" for name in program.names(PARAMETERS)):
         return None
     draws = _spaced(run, PROBES)

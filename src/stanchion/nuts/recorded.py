@@ -5,7 +5,7 @@ from functools import reduce
 from stanchion.core.run import Run
 from stanchion.engines.protocol import StanDensity
 from stanchion.nuts.posterior import Posterior
-from stanchion.nuts.proofs import _recorded_difference
+from stanchion.nuts.proofs import difference_from_run
 
 # This ends the repair that records a change of engine.
 ELSEWHERE = "because CmdStan, which began this fit, was not installed."
@@ -19,4 +19,4 @@ def difference_from_fit(density: StanDensity, posterior: Posterior) -> str | Non
         return None
     runs = [Run(run.parameter_draws, {"lp": run.stats["lp"]}, run.parameters, run.settings) for run in posterior.runs]
     joined = reduce(Run.followed_by, runs)
-    return _recorded_difference(posterior.problem.program, density, joined) if density.dim else None
+    return difference_from_run(posterior.problem.program, density, joined) if density.dim else None
