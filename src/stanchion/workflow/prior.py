@@ -1,6 +1,7 @@
 """Draws from the prior of a Stan program: the program without its likelihood, sampled like any other."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from stanchion.core.errors import UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.problem import Problem
 from stanchion.data.selection import width
-from stanchion.engines.selection import open_density, runnable, without_build
+from stanchion.engines.protocol import StanDensity
+from stanchion.engines.selection import on_density, open_density, runnable, without_build
 from stanchion.language.separation import WAY_OUT, Separation, linked_parameters, separate
 from stanchion.nuts.diagnosis import diagnose
 from stanchion.nuts.pipeline import sample
@@ -31,8 +33,9 @@ class Prior(NamedTuple):
 
     def log_likelihood(self, x: Array) -> tuple[Array, Array]:
         """For a program with one scalar parameter, points near `x` and the log likelihood at each."""
-        whole = open_density(self.problem)
+        return on_density(runnable(self.problem), Monitor(), partial(self._log_likelihood, x))[0]
 
+    def _log_likelihood(self, x: Array, whole: StanDensity) -> tuple[Array, Array]:
         def constrained(points: Array) -> Array:
             return next(iter(whole.constrain(points[:, None]).values())).ravel()
 
@@ -57,11 +60,8 @@ def sample_prior(fitted: Posterior) -> Prior:
     # Shallow trees and fewer draws bound the work, since a vague prior can be far harder than its posterior.
     request = Request(draws=int(np.clip(PRIOR_VALUES // size, *PRIOR_DRAWS)), max_depth=DEEPEST_TREE)
     with Monitor(None) as monitor:
-        _require_proof(problem, separation, fitted, monitor)
-        try:
-            posterior = sample(without_build(prior), request, monitor)
-        except UnsupportedError:  # If no other engine is to be had, this one says so again.
-            posterior = sample(runnable(prior), request, monitor)
+        is_checked = _check(runnable(problem), separation, fitted, monitor)
+        posterior = sample(without_build(prior) if is_checked else runnable(prior), request, monitor)
     unmixed = (posterior.convergence.r_hat > 1.05) | (posterior.convergence.ess_bulk < 100)
     failed = {name for name, span in posterior.columns.spans.items() if unmixed[span].any()}
     failed |= {without_index(str(f.variable)) for f in diagnose(posterior).findings if f.kind in BIASING}
@@ -73,12 +73,16 @@ def sample_prior(fitted: Posterior) -> Prior:
     return Prior(problem, separation, {n: x for n, x in posterior.draws.items() if not program.ancestors([n]) & failed})
 
 
-def _require_proof(problem: Problem, separation: Separation, fitted: Posterior, monitor: Monitor) -> None:
+def _check(problem: Problem, separation: Separation, fitted: Posterior, monitor: Monitor) -> bool:
+    """Hold the embedded engine's prior against the density of the fit's own engine. False if it cannot be had."""
     if not width(fitted.parameter_draws):
-        return
+        return True
     try:
-        difference = separation_difference(problem, separation, open_density(problem, monitor), fitted, monitor)
-    except UnsupportedError:  # Only a build could evaluate the parts, so the tree's word stands.
-        return
+        difference, _ = on_density(
+            problem, monitor, lambda whole: separation_difference(problem, separation, whole, fitted, monitor)
+        )
+    except UnsupportedError:
+        return False
     if difference:
         raise UnsupportedError(f"The prior and the likelihood do not add up to the program: {difference}. {WAY_OUT}")
+    return True
