@@ -48,10 +48,10 @@ def density_difference(
             return f"only one of them rejects {disputed} of {len(points)} draws"
         if not kept.any():
             return "both reject every draw, so nothing could be compared"
-        sides = [
+        sides = (
             _Values(reference, points[kept], own[kept], own_gradients[kept]),
             _Values(other, images[kept], theirs[kept], their_gradients[kept]),
-        ]
+        )
         return _gap(*sides, with_gradients=not change)
 
 

@@ -176,7 +176,8 @@ class _Scope:
             if isinstance(node, tree.While):
                 raise _UnboundedError
             spent = [Work(statements=1)]
-            for part in header(node) or [node]:
+            parts: Sequence[tree.Node] = header(node)
+            for part in parts or [node]:
                 self.extent(part, spent)
             total = total.plus(Work(*map(sum, zip(*spent, strict=True))), self._times(loops))
         if not sum(total) < math.inf:
@@ -251,8 +252,8 @@ class _Scope:
                 self.known[key] = unknown = Extent(shape=shape, array_rank=declared.array_rank)
                 if declared.kind != "int":
                     return unknown
-                low, high = self._values(key)
-                return unknown._replace(low=low, high=high)
+                least, most = self._values(key)
+                return unknown._replace(low=least, high=most)
         return Extent()  # A function that is handed to another.
 
     def _values(self, key: str) -> tuple[float, float]:

@@ -137,7 +137,7 @@ def own_worker() -> Worker:
         except IndexError:
             _thread.lease = lease = _Lease(Worker())
             return lease.worker
-    return _thread.lease.worker  # type: ignore[no-any-return]
+    return _thread.lease.worker
 
 
 def stop_idle_workers() -> None:
