@@ -40,6 +40,7 @@ CAUSES = {
     r"|larger than max_size|invalid or overflowing extent": Cause.SIZE,
     r", but (must|should) |division by zero": Cause.REJECTION,
     r"^(stanli [\w ]+|mir|portable MIR[\w ]*): | exceeds (graph capacity|capacity|Stan integer range)": Cause.GAP,
+    r"^\w+::(at$|_M_)": Cause.GAP,  # From C++'s own containers, where stanli has lost its way.
 }
 # What is worth passing on of a complaint about an index or a size: the numbers, or Stan's own sentence.
 PARTICULARS = re.compile(
