@@ -119,7 +119,8 @@ class ExpressionWriter:
             case "total":
                 return f"mean({self.value('vector', scope, depth)})"
             case "part":
-                return f"mean({self.recent(scope.named('vector'))}[1:{self.index(scope)}])"
+                part = f"{self.recent(scope.named('vector'))}[1:{self.index(scope)}]"
+                return self.rng.choice([f"mean({part})", f"mean({part}')"])
             case "integer":
                 return f"(0.3 * {self.value('int', scope, depth)})"
         return f"({self.number()})"
@@ -235,8 +236,9 @@ class Writer(ExpressionWriter):
             case "unused":
                 return f"{{ real {scope.unused_name} = normal_lpdf(0 | 0, 0.91373 + {self.real(scope, 1)}); }}"
         kind, name, _ = self.rng.choice([variable for variable in scope.variables if variable.is_settable])
+        others = replace(scope, variables=tuple(variable for variable in scope.variables if variable.name != name))
         if kind == "counts" or (kind == "vector" and self.rng.random() < 0.7):
-            kind, name = "int" if kind == "counts" else "real", f"{name}[{self.index(scope)}]"
+            kind, name = "int" if kind == "counts" else "real", f"{name}[{self.index(others)}]"
         operator = self.rng.choice(["=", "+=", "+=", "-="])
         limited = " % 5" if kind == "int" else ""  # An integer that doubled in a loop would overflow.
         return f"{name} {operator} {self.value(kind, scope)}{limited};"
@@ -276,11 +278,12 @@ class Writer(ExpressionWriter):
         match self.pick(counted=4, ranged=1, each=1, conditional=2, endless=1, long=1.5 * (not self.has_long_loop)):
             case "counted":
                 return f"for ({name} in 1:{SIZE}) {self.body(counted)}"
-            case "ranged":  # C++ works out the end at each iteration, so it must not change.
-                fixed = replace(scope, variables=tuple(v for v in scope.variables if not v.is_settable))
-                return f"for ({name} in {self.index(scope)}:{self.index(fixed)}) {self.body(counted)}"
+            case "ranged":  # Its body may move its end.
+                end = self.rng.choice([self.index(scope), f"min({self.value('int', scope, 1)}, {SIZE})"])
+                return f"for ({name} in {self.index(scope)}:{end}) {self.body(counted)}"
             case "each":
-                return f"for ({name} in {scope.named('vector')[0]}) {self.body(inside.adding('real', name))}"
+                container = self.value("vector", replace(scope, may_call_lp=False), 1)
+                return f"for ({name} in {container}) {self.body(inside.adding('real', name))}"
             case "long":
                 self.has_long_loop = True
                 cyclic = inside.adding("int", name).adding("index", f"({name} % {SIZE} + 1)")

@@ -120,6 +120,20 @@ class Program:
     def prints(self) -> list[SimpleStatement]:
         return [s for s in self.all_statements if isinstance(s.node, tree.Message) and s.node.keyword == "print"]
 
+    def callee(self, node: tree.Node) -> str | None:
+        """The function of the program's own that this call or `~` statement names, or that this name passes on."""
+        match node:
+            case tree.Tilde(_, distribution):
+                names = [distribution + suffix for suffix in DENSITY_SUFFIXES]
+            case tree.Call(name) | tree.Name(name):
+                names = [name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")]
+            case _:
+                return None
+        return next((name for name in names if name in self.functions), None)
+
+    def calls_own(self, node: tree.Node) -> bool:
+        return any(map(self.callee, find(tree.Call, node)))
+
     def reads(self, *nodes: tree.Node) -> set[str]:
         return reads(self._data_types, *nodes)
 

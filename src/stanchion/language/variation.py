@@ -1,17 +1,26 @@
 """Which values can change from one evaluation to the next, through calls of the program's own functions too."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement, reachable
-from stanchion.language.program import DATA, DENSITY_SUFFIXES, PARAMETERS, TRANSFORMED_DATA, Function, Program
-from stanchion.language.queries import header
+from stanchion.language.program import (
+    DATA,
+    FUNCTIONS,
+    MODEL,
+    PARAMETERS,
+    TRANSFORMED_DATA,
+    TRANSFORMED_PARAMETERS,
+    Program,
+)
+from stanchion.language.queries import SIZE_FUNCTIONS, header
 from stanchion.language.tree import Node, find
 
 # Stands among the keys of variables for whatever has to be run to be known.
 RUN = "(run)"
+PARAMETER, ITERATION = "(parameter)", "(iteration)"
 
 
 class Variation:
@@ -25,7 +34,7 @@ class Variation:
 
     def integer_arguments(self, statement: Node) -> list[Node]:
         """The integers that it gives to the program's own functions."""
-        bindings = [binding for node in tree.walk(statement) for binding in self._bindings(node)]
+        bindings = [binding for node in tree.walk(statement) for binding in _bindings(self._program, node)]
         return [value for argument, given in bindings if argument.key in self._integers for value in given]
 
     @cached_property
@@ -54,7 +63,7 @@ class Variation:
             for node in tree.walk(block) if block.name != TRANSFORMED_DATA else ():
                 if isinstance(node, tree.For | tree.ForEach):
                     flows(self._inputs(*header(node)), node.variable.key)
-                for argument, given in self._bindings(node):
+                for argument, given in _bindings(self._program, node):
                     flows(self._inputs(*given), argument.key)
         return reachable(consequences, [RUN, TARGET, *program.names(PARAMETERS)])
 
@@ -62,39 +71,87 @@ class Variation:
         return self._program.reads(*nodes) | self._calls(*nodes)
 
     def _calls(self, *nodes: Node) -> set[str]:
-        names = [call.function for call in find(tree.Call, *nodes)]
-        return {RUN if name.endswith("_rng") else _result(name) for name in names}
-
-    def _bindings(self, node: Node) -> Iterator[tuple[tree.Name, tuple[Node, ...]]]:
-        """The arguments of the functions that `node` may call, each with what it may be given."""
-        if isinstance(node, tree.Tilde):
-            names, given = [node.distribution + suffix for suffix in DENSITY_SUFFIXES], (node.left, *node.arguments)
-        elif isinstance(node, tree.Call):
-            names, given = [node.function], node.arguments
-        else:
-            return
-        for function in self._named(*names):
-            if len(function.arguments) == len(given):
-                yield from zip(function.arguments, [(value,) for value in given], strict=True)
-        # A function that is passed to another may be given any of the other arguments.
-        for function in self._named(*(value.identifier for value in given if isinstance(value, tree.Name))):
-            yield from ((argument, given) for argument in function.arguments if argument.key not in self._integers)
+        calls = find(tree.Call, *nodes)
+        return {RUN if call.function.endswith("_rng") else _result(self._program.callee(call)) for call in calls}
 
     @cached_property
     def _integers(self) -> set[str]:
         arguments = find(tree.Argument, *self._program.blocks.values())
         return {argument.name.key for argument in arguments if argument.type.kind == "int"}
 
-    def _named(self, *names: str) -> list[Function]:
-        return [f for name in {_defined(name) for name in names} for f in self._program.functions.get(name, ())]
+
+class Origins:
+    """What the values in the density are worked out from, given that they are reached.
+
+    A branch or loop around the whole life of a variable does not count, and nor does measuring a container.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def has(self, origin: str, expression: Node) -> bool:
+        """`origin` is PARAMETER or ITERATION."""
+        return not self._descendants[origin].isdisjoint(values_read(expression))
+
+    @cached_property
+    def _descendants(self) -> dict[str, set[str]]:
+        program = self._program
+        blocks = [program.blocks[name] for name in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL) if name in program.blocks]
+        consequences: dict[str, set[str]] = defaultdict(set)
+
+        def flows(inputs: set[str], key: str) -> None:
+            for source in inputs:
+                consequences[source].add(key)
+
+        for statement in program.all_statements:
+            if statement.block not in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL):
+                continue
+            around = statement.around
+            for key in statement.assigned - {TARGET}:
+                declared_at = int(key.partition("@")[2] or 0)
+                flows(values_read(statement.node, *(h for h in around.headers if h.span[0] > declared_at)), key)
+                if any(loop.span[0] > declared_at for loop in around.loops):
+                    flows({ITERATION}, key)
+        for node in find(Node, *blocks):
+            if isinstance(node, tree.For):  # Its end says how far the counter goes, but not what it is.
+                flows(values_read(node.low) | {ITERATION}, node.variable.key)
+            elif isinstance(node, tree.ForEach):
+                flows(values_read(node.container) | {ITERATION}, node.variable.key)
+            for argument, given in _bindings(program, node):
+                flows(values_read(*given), argument.key)
+        starts = {PARAMETER: [TARGET, *program.names(PARAMETERS)], ITERATION: [ITERATION]}
+        return {origin: reachable(consequences, keys) for origin, keys in starts.items()}
 
 
-def _defined(name: str) -> str:
-    return name.replace("_lupdf", "_lpdf").replace("_lupmf", "_lpmf")
+def values_read(*roots: Node) -> set[str]:
+    """The variables whose values matter. Of a container that is measured, only the ends of its slices do."""
+
+    def into(node: Node) -> Sequence[Node]:
+        is_measure = isinstance(node, tree.Call) and node.function in SIZE_FUNCTIONS
+        return find(tree.Slice, node) if is_measure else tree.children(node)
+
+    nodes = list(tree.walk(*roots, into=into))
+    keys = {node.key for node in nodes if isinstance(node, tree.Name)}
+    return keys | {TARGET for node in nodes if isinstance(node, tree.GetTarget)}
 
 
-def _result(function: str) -> str:
-    return f"{_defined(function)}()"
+def _bindings(program: Program, node: Node) -> Iterator[tuple[tree.Name, tuple[Node, ...]]]:
+    """The arguments of the functions that `node` may call, each with what it may be given."""
+    if not isinstance(node, tree.Tilde | tree.Call):
+        return
+    given = (node.left, *node.arguments) if isinstance(node, tree.Tilde) else node.arguments
+    for function in program.functions.get(program.callee(node) or "", ()):
+        if len(function.arguments) == len(given):
+            yield from zip(function.arguments, [(value,) for value in given], strict=True)
+    # A function that is passed to another may be given any of the other arguments, but no integer that varies.
+    passed = {program.callee(value) for value in given if isinstance(value, tree.Name)} - {None}
+    for definition in find(tree.FunctionDefinition, program.blocks[FUNCTIONS]) if passed else ():
+        if definition.name in passed:
+            yield from ((argument.name, given) for argument in definition.arguments if argument.type.kind != "int")
+
+
+def _result(function: str | None) -> str:
+    return f"{function}()"
 
 
 def _has_effect(statement: SimpleStatement) -> bool:

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from stanchion.engines.embedded.regions import UNDECIDED, calls_lp
+from stanchion.engines.embedded.regions import calls_lp, in_region
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, declared
-from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, MODEL, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.rewriting import Edit, edited
-from stanchion.language.tree import Compound, If, Jump, Node, Statement, find
+from stanchion.language.tree import Compound, Jump, Node, Statement, find
 from stanchion.language.variation import Variation
 
 
@@ -37,17 +36,8 @@ def with_calls_in_regions(program: Program) -> Program:
         node = statement.node
         if statement.block not in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL) or isinstance(node, Jump):
             continue
-        if not variation.varies(*variation.integer_arguments(node), *_deciding_on_lp(node)):
-            continue
-        if not isinstance(node, tree.Declaration):
-            edits.append((node.span, printed(Compound((If(UNDECIDED, node),)))))
-            continue
-        parts: list[Statement] = []
-        for declarator in node.declarators:
-            parts.append(declared(node.type, declarator.name))
-            if declarator.value:
-                parts.append(If(UNDECIDED, tree.Assignment(declarator.name, "=", declarator.value)))
-        edits.append((node.span, " ".join(map(printed, parts))))
+        if variation.varies(*variation.integer_arguments(node), *_deciding_on_lp(node)):
+            edits.append((node.span, in_region(node)))
     return edited(program, edits)
 
 

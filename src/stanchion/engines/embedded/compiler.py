@@ -21,17 +21,20 @@ STANDARD_ERROR = 2
 
 def unoptimised(text: str, fast_math: bool) -> str:
     """Raises RuntimeError with Stan's message."""
-    if opening := FUNCTIONS_OPENING.match(text):
-        weighted = f"{opening[0]} {BALLAST} {text[opening.end() :]}"
-    else:
-        weighted = f"functions {{ {BALLAST} }} {text}"
     with COMPILER_LOCK:
         try:
             with _notice_withheld():
-                return str(stanli.stan_to_mir(weighted, fast_math=fast_math))
+                return str(stanli.stan_to_mir(defining(BALLAST, text), fast_math=fast_math))
         except RuntimeError:
             stanli.stan_to_mir(text)  # Its message has the user's own columns.
             raise
+
+
+def defining(functions: str, text: str) -> str:
+    """The text, which need not be valid, with these one-line definitions first among its functions."""
+    if opening := FUNCTIONS_OPENING.match(text):
+        return f"{opening[0]} {functions} {text[opening.end() :]}"
+    return f"functions {{ {functions} }} {text}"
 
 
 def is_valid(text: str) -> bool:

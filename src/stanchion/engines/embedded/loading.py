@@ -13,8 +13,10 @@ from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded.complaints import Cause, in_warning, read
 from stanchion.engines.embedded.empty_groups import with_empty_groups_in_regions
+from stanchion.engines.embedded.fusion import rightly_fused
 from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, NativeError, translate
+from stanchion.engines.embedded.passes import Passes
 from stanchion.engines.embedded.placement import placed, try_a_gradient
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.engines.embedded.tape import with_tape
@@ -56,16 +58,16 @@ def open_handle(
     monitor.tick()
     constants = json.loads(data) if constants is None else constants
 
-    def opened(form: Program) -> Handle:
-        return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math)
+    def loaded(form: Program, skipped: Passes) -> Handle:
+        return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math, skipped)
 
     try:
-        if not in_warning((handle := opened(program)).warning):
+        if not in_warning((handle := rightly_fused(program, loaded)).warning):
             return handle
     except NativeError as error:
         if read(str(error)).cause is not Cause.GAP:
             raise
-    return opened(with_empty_groups_in_regions(program))
+    return rightly_fused(with_empty_groups_in_regions(program), loaded)
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:

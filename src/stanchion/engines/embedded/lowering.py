@@ -7,17 +7,21 @@ rewrites, since it is what stanli gets wrong; CmdStan is, in that study and wher
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
+from stanchion.engines.embedded.changing_sizes import without_padding
+from stanchion.engines.embedded.compiler import defining
+from stanchion.engines.embedded.ranges import with_plain_ranges
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.engines.embedded.regions import DEFINITIONS, Regions
 from stanchion.engines.embedded.truncation import with_explicit_normalisers
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, jumps, with_one_exit, without_loop_jumps
 from stanchion.language.printer import printed
-from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program
-from stanchion.language.rewriting import edited, inserted
+from stanchion.language.program import TRANSFORMED_DATA, Program, read_program
+from stanchion.language.rewriting import edited
 from stanchion.language.variation import Variation
 
 
@@ -25,9 +29,10 @@ from stanchion.language.variation import Variation
 def lowered(program: Program) -> Program:
     """The same program, in forms that stanli is known to run rightly."""
     _refuse_sizing_by_call(program)
-    program = _without_namesakes(with_explicit_normalisers(program))
+    program = with_plain_ranges(with_explicit_normalisers(_with_definitions(program)))
+    program = _without_namesakes(program)
     program = _with_bodies(program, partial(_structured, program))
-    program = _with_definitions(with_calls_in_regions(program))
+    program = _with_definitions(with_calls_in_regions(without_padding(program)))
     variation = Variation(program)
     return _with_definitions(_with_bodies(program, lambda block: Regions(program, block, variation).guarded()))
 
@@ -39,7 +44,7 @@ def _structured(program: Program, block: tree.ProgramBlock) -> tree.Statement:
         if not isinstance(node, tree.FunctionDefinition):
             return node
         is_scalar = node.returns.kind in ("int", "real") and not node.returns.array_rank
-        if is_scalar or not any(_calls_own(program, jump) for jump in jumps(node, "return")):
+        if is_scalar or not any(program.calls_own(jump) for jump in jumps(node, "return")):
             return with_one_exit(node)
         return tree.rewritten(node, _not_last, tree.inner_statements)
 
@@ -54,17 +59,13 @@ def _not_last(node: tree.Node) -> tree.Node:
     return tree.Compound((node, tree.Compound(()))) if isinstance(node, tree.Jump) else node
 
 
-def _calls_own(program: Program, node: tree.Node) -> bool:
-    return any(call.function in program.functions for call in tree.find(tree.Call, node))
-
-
 def _refuse_sizing_by_call(program: Program) -> None:
     """A container that is declared empty takes the size of its first value. stanli loses one that a call gives."""
     statements = program.all_statements if program.functions else []
     declarations = [s for s in statements if isinstance(s.node, tree.Declaration) and ZERO in s.node.type.sizes]
     empty = {key for statement in declarations if statement.block != TRANSFORMED_DATA for key in statement.declared}
     for statement in statements:
-        if statement.assigned & empty and _calls_own(program, statement.node):
+        if statement.assigned & empty and program.calls_own(statement.node):
             place = program.source.place(statement.line)
             raise refusal(program, f"it cannot give a function's result to a variable of size 0 ({place})")
 
@@ -91,8 +92,7 @@ def _without_namesakes(program: Program) -> Program:
 def _with_definitions(program: Program) -> Program:
     """Define those of our own functions that have come to be called."""
     called = [name for name in DEFINITIONS if name in program.source.text and name not in program.functions]
-    if not (functions := " ".join(DEFINITIONS[name] for name in called)):
+    if not called:
         return program
-    if FUNCTIONS in program.blocks:
-        return edited(program, [inserted(program.blocks[FUNCTIONS].body.span[0] + 1, f" {functions} ")])
-    return edited(program, [inserted(0, f"{FUNCTIONS} {{ {functions} }} ")])
+    text = defining(" ".join(DEFINITIONS[name] for name in called), program.source.text)
+    return read_program(replace(program.source, text=text))

@@ -19,6 +19,7 @@ from stanchion.core.monitor import Monitor
 from stanchion.core.parallel import cores
 from stanchion.engines.embedded.bridge import Bridge
 from stanchion.engines.embedded.compiler import unoptimised
+from stanchion.engines.embedded.passes import Passes, without_passes
 from stanchion.engines.embedded.tape import LIBRARY, stanli, with_tape
 from stanchion.engines.protocol import STATISTICS, Plan, Trace
 
@@ -69,7 +70,7 @@ class Handle:
     A program that prints cannot borrow a tape, so it may only be sampled.
     """
 
-    def __init__(self, text: str, data: bytes, seed: int, fast_math: bool) -> None:
+    def __init__(self, text: str, data: bytes, seed: int, fast_math: bool, skipped: Passes = ()) -> None:
         self.address = None
         self.translated, self.data, self.seed = translate(text, fast_math), data, seed
         message = ctypes.create_string_buffer(8192)
@@ -82,7 +83,8 @@ class Handle:
             message,
             len(message),
         )
-        self.address = with_tape(load)
+        with without_passes(skipped):
+            self.address = with_tape(load)
         if not self.address:
             raise NativeError(message.value.decode(errors="replace"))
         self.dim: int = LIBRARY.stanli_n_unconstrained(self.address)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement
 from stanchion.language.jumps import ZERO, declared
+from stanchion.language.printer import printed
 from stanchion.language.program import DATA, PARAMETERS, TRANSFORMED_DATA, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.queries import header, measured
 from stanchion.language.tree import Assignment, Compound, If, Name, Node, Statement, find, inner_statements, walk
@@ -200,6 +201,18 @@ class Regions:
     def _types(self) -> dict[str, tree.Type]:
         declarations = [s.node for s in self._simple.values() if isinstance(s.node, tree.Declaration)]
         return {declarator.name.key: node.type for node in declarations for declarator in node.declarators}
+
+
+def in_region(statement: Statement) -> str:
+    """Text to stand in the statement's place. What it declares stays in scope."""
+    if not isinstance(statement, tree.Declaration):
+        return printed(Compound((If(UNDECIDED, statement),)))
+    parts: list[Statement] = []
+    for declarator in statement.declarators:
+        parts.append(declared(statement.type, declarator.name))
+        if declarator.value:
+            parts.append(If(UNDECIDED, Assignment(declarator.name, "=", declarator.value)))
+    return " ".join(map(printed, parts))
 
 
 def _outcome(outermost: tree.Span) -> Name:
