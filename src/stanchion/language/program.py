@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from stanchion.language.tree import find
 FUNCTIONS, DATA, TRANSFORMED_DATA = "functions", "data", "transformed data"
 PARAMETERS, TRANSFORMED_PARAMETERS = "parameters", "transformed parameters"
 MODEL, GENERATED = "model", "generated quantities"
+DENSITY_BLOCKS = (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL)
 DENSITY_SUFFIXES = ("_lpdf", "_lupdf", "_lpmf", "_lupmf")
 
 
@@ -133,6 +134,23 @@ class Program:
 
     def calls_own(self, node: tree.Node) -> bool:
         return any(map(self.callee, find(tree.Call, node)))
+
+    def functions_holding(self, is_sought: Callable[[tree.Node], bool]) -> set[str]:
+        """The program's own functions that hold such a node, or call one that does."""
+        holding, callers = set(), defaultdict(set)
+        for definition in self._top_level(FUNCTIONS):
+            assert isinstance(definition, tree.FunctionDefinition)
+            for node in find(tree.Node, definition):
+                if is_sought(node):
+                    holding.add(definition.name)
+                if callee := self.callee(node):
+                    callers[callee].add(definition.name)
+        return reachable(callers, holding)
+
+    @property
+    def density_blocks(self) -> list[tree.ProgramBlock]:
+        """Those whose statements may run in each evaluation of the density."""
+        return [block for name, block in self.blocks.items() if name in DENSITY_BLOCKS]
 
     def reads(self, *nodes: tree.Node) -> set[str]:
         return reads(self._data_types, *nodes)

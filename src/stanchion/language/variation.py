@@ -8,11 +8,10 @@ from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement, reachable
 from stanchion.language.program import (
     DATA,
+    DENSITY_BLOCKS,
     FUNCTIONS,
-    MODEL,
     PARAMETERS,
     TRANSFORMED_DATA,
-    TRANSFORMED_PARAMETERS,
     Program,
 )
 from stanchion.language.queries import SIZE_FUNCTIONS, header
@@ -49,8 +48,9 @@ class Variation:
         for name, overloads in program.functions.items():
             if any(_has_effect(statement) for function in overloads for statement in function.statements):
                 flows({RUN}, _result(name))
-        bodies = [(None, [s for s in program.statements if s.block not in (DATA, TRANSFORMED_DATA)])]
-        for name, statements in [*bodies, *((n, f.statements) for n, fs in program.functions.items() for f in fs)]:
+        bodies = [("", [s for s in program.statements if s.block not in (DATA, TRANSFORMED_DATA)])]
+        bodies += [(name, f.statements) for name, overloads in program.functions.items() for f in overloads]
+        for name, statements in bodies:
             for statement in statements:
                 calls = self._calls(statement.node, *statement.around.headers)
                 inputs = statement.inputs | calls
@@ -96,7 +96,6 @@ class Origins:
     @cached_property
     def _descendants(self) -> dict[str, set[str]]:
         program = self._program
-        blocks = [program.blocks[name] for name in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL) if name in program.blocks]
         consequences: dict[str, set[str]] = defaultdict(set)
 
         def flows(inputs: set[str], key: str) -> None:
@@ -104,7 +103,7 @@ class Origins:
                 consequences[source].add(key)
 
         for statement in program.all_statements:
-            if statement.block not in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL):
+            if statement.block not in DENSITY_BLOCKS:
                 continue
             around = statement.around
             for key in statement.assigned - {TARGET}:
@@ -112,7 +111,7 @@ class Origins:
                 flows(values_read(statement.node, *(h for h in around.headers if h.span[0] > declared_at)), key)
                 if any(loop.span[0] > declared_at for loop in around.loops):
                     flows({ITERATION}, key)
-        for node in find(Node, *blocks):
+        for node in find(Node, *program.density_blocks):
             if isinstance(node, tree.For):  # Its end says how far the counter goes, but not what it is.
                 flows(values_read(node.low) | {ITERATION}, node.variable.key)
             elif isinstance(node, tree.ForEach):

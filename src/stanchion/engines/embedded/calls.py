@@ -5,8 +5,8 @@ from dataclasses import replace
 from stanchion.engines.embedded.regions import calls_lp, in_region
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, declared
-from stanchion.language.program import FUNCTIONS, MODEL, TRANSFORMED_PARAMETERS, Program
-from stanchion.language.rewriting import Edit, edited
+from stanchion.language.program import DENSITY_BLOCKS, FUNCTIONS, Program
+from stanchion.language.rewriting import Edit, edited, reads_target
 from stanchion.language.tree import Compound, Jump, Node, Statement, find
 from stanchion.language.variation import Variation
 
@@ -29,14 +29,19 @@ def without_void(statement: Statement) -> Statement:
 
 
 def with_calls_in_regions(program: Program) -> Program:
-    """Only in a region can a function take an integer that varies, or an `_lp` call stand in a part that is skipped."""
+    """Only in a region can a function take an integer that varies, or an `_lp` call stand in a part that is skipped.
+
+    Elsewhere a function's `~` statements also add their constants, which matters only if the target is read.
+    """
     variation = Variation(program)
+    adding = program.functions_holding(lambda node: isinstance(node, tree.Tilde)) if reads_target(program) else ()
     edits: list[Edit] = []
     for statement in program.all_statements if program.functions else ():
         node = statement.node
-        if statement.block not in (FUNCTIONS, TRANSFORMED_PARAMETERS, MODEL) or isinstance(node, Jump):
+        if statement.block not in DENSITY_BLOCKS or isinstance(node, Jump):
             continue
-        if variation.varies(*variation.integer_arguments(node), *_deciding_on_lp(node)):
+        adds_constants = statement.block != FUNCTIONS and any(call.function in adding for call in find(tree.Call, node))
+        if adds_constants or variation.varies(*variation.integer_arguments(node), *_deciding_on_lp(node)):
             edits.append((node.span, in_region(node)))
     return edited(program, edits)
 

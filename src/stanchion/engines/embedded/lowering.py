@@ -11,16 +11,18 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
-from stanchion.engines.embedded.changing_sizes import without_padding
+from stanchion.engines.embedded.changing_sizes import changing_sizes
 from stanchion.engines.embedded.compiler import defining
+from stanchion.engines.embedded.constants import with_a_copy_for_each_use
 from stanchion.engines.embedded.ranges import with_plain_ranges
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.engines.embedded.regions import DEFINITIONS, Regions
 from stanchion.engines.embedded.truncation import with_explicit_normalisers
+from stanchion.engines.embedded.unrolling import with_loops_unrolled
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, jumps, with_one_exit, without_loop_jumps
 from stanchion.language.printer import printed
-from stanchion.language.program import TRANSFORMED_DATA, Program, read_program
+from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program, read_program
 from stanchion.language.rewriting import edited
 from stanchion.language.variation import Variation
 
@@ -29,12 +31,21 @@ from stanchion.language.variation import Variation
 def lowered(program: Program) -> Program:
     """The same program, in forms that stanli is known to run rightly."""
     _refuse_sizing_by_call(program)
+    changing_sizes(program)  # What it refuses has the user's own line only now.
     program = with_plain_ranges(with_explicit_normalisers(_with_definitions(program)))
-    program = _without_namesakes(program)
+    program = _without_namesakes(with_a_copy_for_each_use(program))
     program = _with_bodies(program, partial(_structured, program))
-    program = _with_definitions(with_calls_in_regions(without_padding(program)))
+    program = _with_definitions(with_calls_in_regions(_unrolled(program)))
     variation = Variation(program)
     return _with_definitions(_with_bodies(program, lambda block: Regions(program, block, variation).guarded()))
+
+
+def _unrolled(program: Program) -> Program:
+    """In a loop that it keeps whole, stanli pads sizes, and adds the constants of a function's `~` statements."""
+    spans = changing_sizes(program)
+    if program.functions:
+        spans |= {tilde.span for tilde in tree.find(tree.Tilde, program.blocks[FUNCTIONS])}
+    return with_loops_unrolled(program, lambda node: node.span in spans) if spans else program
 
 
 def _structured(program: Program, block: tree.ProgramBlock) -> tree.Statement:
