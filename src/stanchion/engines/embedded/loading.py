@@ -20,6 +20,7 @@ from stanchion.engines.embedded.passes import Passes
 from stanchion.engines.embedded.placement import placed, try_a_gradient
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.engines.embedded.tape import with_tape
+from stanchion.engines.embedded.unrolling import with_generating_loops_whole
 from stanchion.language.loops import Repetition, longest_loop
 from stanchion.language.messages import compile_error
 from stanchion.language.program import Program
@@ -58,7 +59,10 @@ def open_handle(
     monitor.tick()
     constants = json.loads(data) if constants is None else constants
 
+    has_long_loop = longest_loop(program, constants).iterations > LONGEST_UNTIMED_BRANCHING_LOOP
+
     def loaded(form: Program, skipped: Passes) -> Handle:
+        form = with_generating_loops_whole(form) if has_long_loop else form
         return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math, skipped)
 
     try:
