@@ -42,6 +42,7 @@ class Case:
         excuse: Why the engines may differ on this case.
         twin: What CmdStan evaluates in its stead. Only stanli cares where a statement stands, and builds are slow.
         subject: The built-in function that the case is about, if any.
+        is_relative: Whether the log density is compared up to a constant, though the parameters are the shared ones.
     """
 
     family: str
@@ -57,6 +58,7 @@ class Case:
     excuse: str = ""
     twin: "Twin | None" = field(default=None, repr=False)
     subject: str = field(default="", repr=False)
+    is_relative: bool = field(default=False, repr=False)
 
     @property
     def for_cmdstan(self) -> "Case":

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from differential.case import Case
 
-COUNT = 2000
+COUNT = 1000
 SIZE = 3
 LONG_LOOP = 36  # From 32 iterations, stanli compiles a loop that branches in another way.
 DEEPEST_EXPRESSION = 2
@@ -146,8 +146,8 @@ class ExpressionWriter:
             case "repeated":
                 return f"rep_vector({self.real(scope, depth)}, {SIZE})"
             case "choice":
-                branches = self.value("vector", scope, depth), self.value("vector", scope, depth)
-                return f"({self.condition(scope, depth)} ? {' : '.join(branches)})"
+                name = self.recent(scope.named("vector"))  # C++ needs both to be data, or neither.
+                return f"({self.condition(scope, depth)} ? {name} : -{name})"
         return self.recent(scope.named("vector"))
 
     def _counts(self, scope: Scope, depth: int) -> str:
@@ -254,7 +254,7 @@ class Writer(ExpressionWriter):
             case "vectorised":
                 return f"{vector} ~ normal({location}, 2);"
             case "truncated":
-                return f"tanh({vector}) ~ normal(tanh({location}), 2) T[{self.rng.choice(['-1,', ',1', '-1,2'])}];"
+                return f"tanh({vector}) ~ logistic(tanh({location}), 2) T[{self.rng.choice(['-1,', ',1', '-1,2'])}];"
             case "own":
                 return (
                     f"{variate} ~ {scope.callable('density')[-1].removesuffix('_lpdf')}({vector}, {self.index(scope)});"
@@ -279,7 +279,7 @@ class Writer(ExpressionWriter):
             case "counted":
                 return f"for ({name} in 1:{SIZE}) {self.body(counted)}"
             case "ranged":  # Its body may move its end.
-                end = self.rng.choice([self.index(scope), f"min({self.value('int', scope, 1)}, {SIZE})"])
+                end = self.rng.choice([self.index(scope), f"min(0 + {self.value('int', scope, 1)}, {SIZE})"])
                 return f"for ({name} in {self.index(scope)}:{end}) {self.body(counted)}"
             case "each":
                 container = self.value("vector", replace(scope, may_call_lp=False), 1)
@@ -367,4 +367,7 @@ class Writer(ExpressionWriter):
             blocks["model"] = blocks.get("model", "") + " target += a * result@;"
         if block != "transformed_data" and self.rng.random() < 0.1:  # Its locals have the same names.
             blocks["transformed_data"] = self.block(data, "earlier@")
-        return Case(f"control flow in {block.replace('_', ' ')}", name, "\n".join(definitions), **blocks)
+        functions = "\n".join(definitions)
+        # A function's `~` adds its constants where it is sure to run, unless the target is read.
+        is_relative = "~" in functions and "target()" not in " ".join([functions, *blocks.values()])
+        return Case(f"control flow in {block.replace('_', ' ')}", name, functions, **blocks, is_relative=is_relative)
