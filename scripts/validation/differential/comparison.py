@@ -79,7 +79,7 @@ def _difference(case: Case, wanted: Evaluation, got: Evaluation) -> str:
         return f"rejections: log densities {got.density[:, 0]} for {wanted.density[:, 0]}"
     ours, theirs = got.density[kept], wanted.density[kept]
     offset, size = 0.0, np.abs(theirs[:, 0])
-    if case.for_cmdstan.parameters and kept.any():
+    if (case.for_cmdstan.parameters or case.is_relative) and kept.any():
         nearest = size.argmin()
         offset = ours[nearest, 0] - theirs[nearest, 0]
     if (abs(ours[:, 0] - offset - theirs[:, 0]) > case.tolerance * np.maximum(1, size)).any():
