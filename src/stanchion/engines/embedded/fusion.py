@@ -22,6 +22,7 @@ from stanchion.language import tree
 from stanchion.language.program import DENSITY_SUFFIXES, TRANSFORMED_DATA, Program
 from stanchion.language.queries import unindexed
 from stanchion.language.rewriting import silenced
+from stanchion.language.vectorising import vectorised
 
 FEWEST_FUSED = 4  # stanli's own limit.
 COMPARED_POINTS = 2
@@ -31,21 +32,24 @@ RADII = (1.0, 0.1, 2.0) * 10
 type Loader = Callable[[Program, Passes], Handle]
 
 
-def rightly_fused(program: Program, load: Loader) -> Handle:
+def rightly_fused(program: Program, load: Loader, may_vectorise: bool) -> Handle:
     """The fastest form of the program that agrees with the form that is not optimised."""
     if not _repeats_itself(program):
         return load(program, ())
-    quiet = silenced(program)
-    skipped, handle = _fastest(quiet, load)
-    return handle if quiet is program else load(program, skipped)
+    if program.prints:  # The comparison must not print.
+        return load(program, _fastest(silenced(program), load, False)[0])
+    return _fastest(program, load, may_vectorise)[1]
 
 
-def _fastest(program: Program, load: Loader) -> tuple[Passes, Handle]:
+def _fastest(program: Program, load: Loader, may_vectorise: bool) -> tuple[Passes, Handle]:
     plain = _Evaluator(load(program, OPTIONAL))
+    forms = [(program, skipped) for skipped in ((), FUSING[:1], FUSING)]
+    if may_vectorise and vectorised(program) is not program:
+        forms.insert(0, (vectorised(program), ()))
     if len(points := plain.accepted_points()):
-        for skipped in ((), FUSING[:1], FUSING):
+        for form, skipped in forms:
             with suppress(NativeError):
-                if plain.agrees(other := _Evaluator(load(program, skipped)), points):
+                if plain.agrees(other := _Evaluator(load(form, skipped)), points):
                     return skipped, other.handle
     return OPTIONAL, plain.handle
 

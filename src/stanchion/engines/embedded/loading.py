@@ -66,12 +66,12 @@ def open_handle(
         return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math, skipped)
 
     try:
-        if not in_warning((handle := rightly_fused(program, loaded)).warning):
+        if not in_warning((handle := rightly_fused(program, loaded, fast_math and has_long_loop)).warning):
             return handle
     except NativeError as error:
         if read(str(error)).cause is not Cause.GAP:
             raise
-    return rightly_fused(with_empty_groups_in_regions(program), loaded)
+    return rightly_fused(with_empty_groups_in_regions(program), loaded, False)
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
