@@ -41,6 +41,10 @@ def inserted(position: int, text: str) -> Edit:
     return (position, position), text
 
 
+def enclosed(span: tree.Span, opening: str, closing: str) -> list[Edit]:
+    return [inserted(span[0], opening), inserted(span[1], closing)]
+
+
 def appended(block: tree.ProgramBlock, text: str) -> Edit:
     return inserted(block.body.span[1] - 1, text)
 

@@ -47,11 +47,12 @@ def test_what_it_cannot_run_in_full_is_refused_with_the_way_out(code, cause):
 
 def test_a_quadratic_gradient_is_refused_even_inside_a_function():
     code = """
-    functions { real term(real y, real m) { if (m > 0) return normal_lpdf(y | m, 1); return normal_lpdf(y | m, 2); } }
+    functions { real total(vector y, matrix X, vector b) { real sum = 0; for (n in 1:rows(y)) { real m = X[n] * b;
+        if (m > 0) sum += normal_lpdf(y[n] | m, 1); else sum += normal_lpdf(y[n] | m, 2); } return sum; } }
     data { int N; matrix[N, 3] X; vector[N] y; } parameters { vector[3] b; }
-    model { for (n in 1:N) target += term(y[n], X[n] * b); }"""
+    model { target += total(y, X, b); }"""
     with pytest.raises(UnsupportedError, match=r"branches on a parameter.*install-cmdstan"):
-        st.Model.from_code(code, "embedded").sample({"X": np.ones((5000, 3)), "y": np.ones(5000)}, timeout=60)
+        st.Model.from_code(code, "embedded").sample({"X": np.ones((5000, 3)), "y": np.ones(5000)}, timeout=10)
 
 
 @pytest.mark.parametrize(

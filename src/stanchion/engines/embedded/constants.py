@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from stanchion.language import tree
+from stanchion.language.extents import TRUTH_OPERATORS
 from stanchion.language.jumps import ZERO, declared
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, FUNCTIONS, TRANSFORMED_DATA, Program
@@ -39,6 +40,15 @@ def is_unnormalised(node: Node) -> bool:
     return isinstance(node, tree.Tilde)
 
 
+def data_keys(program: Program) -> set[str]:
+    """The variables that are data by their types. A real local variable never is."""
+    blocks = program.blocks.values()
+    keys = {*program.names(DATA, TRANSFORMED_DATA), *(loop.variable.key for loop in find(tree.For, *blocks))}
+    keys |= {a.name.key for a in find(tree.Argument, *blocks) if a.is_data or a.type.kind == "int"}
+    integers = [node for node in find(tree.Declaration, *blocks) if node.type.kind == "int"]
+    return keys | {declarator.name.key for node in integers for declarator in node.declarators}
+
+
 def with_a_copy_for_each_use(program: Program) -> Program:
     if not (holding := program.functions_holding(is_unnormalised)):
         return program
@@ -57,11 +67,7 @@ class _Copier:
     def __init__(self, program: Program, holding: Collection[str]) -> None:
         self.program, self.holding = program, holding
         self.uses: list[Use] = []
-        blocks = program.blocks.values()
-        self._data = {*program.names(DATA, TRANSFORMED_DATA), *(loop.variable.key for loop in find(tree.For, *blocks))}
-        self._data |= {a.name.key for a in find(tree.Argument, *blocks) if a.is_data or a.type.kind == "int"}
-        integers = [node for node in find(tree.Declaration, *blocks) if node.type.kind == "int"]
-        self._data |= {declarator.name.key for node in integers for declarator in node.declarators}
+        self._data = data_keys(program)
 
     def definitions(self, use: Use) -> list[tree.FunctionDefinition]:
         every = find(tree.FunctionDefinition, self.program.blocks[FUNCTIONS])
@@ -101,14 +107,26 @@ class _Copier:
         return use.prefix
 
     def _is_data(self, within: Use | None, value: Node) -> bool:
-        """By Stan's types, in which a real local variable is never data."""
         data = set(self._data)
         for definition in self.definitions(within) if within else ():
             assert within is not None
             data |= {a.name.key for a, is_data in zip(definition.arguments, within.are_data, strict=True) if is_data}
         if find(tree.GetTarget, value) or any(call.function.endswith("_lp") for call in find(tree.Call, value)):
             return False
-        return all(name.key in data or self.program.callee(name) for name in find(tree.Name, value))
+        names = [node for node in tree.walk(value, into=_outside_truths) if isinstance(node, tree.Name)]
+        return all(name.key in data or self.program.callee(name) for name in names)
+
+
+def _outside_truths(node: Node) -> list[Node]:
+    """Stay out of the comparisons that `with_truths_as_data` has made data."""
+    match node:
+        case tree.Call("abs", (tree.Binary("*", tree.Number("1"), tree.Parenthesised(test)),)) if is_truth(test):
+            return []
+    return tree.children(node)
+
+
+def is_truth(node: Node) -> bool:
+    return isinstance(node, tree.Binary | tree.Unary) and node.operator in TRUTH_OPERATORS
 
 
 def _normalised(node: Node) -> Node:

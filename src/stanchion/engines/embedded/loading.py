@@ -5,7 +5,8 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from stanchion.core.monitor import Monitor
@@ -61,17 +62,35 @@ def open_handle(
 
     has_long_loop = longest_loop(program, constants).iterations > LONGEST_UNTIMED_BRANCHING_LOOP
 
-    def loaded(form: Program, skipped: Passes) -> Handle:
-        form = with_generating_loops_whole(form) if has_long_loop else form
-        return placed(program, constants, monitor, lowered(form).source.text, data, seed, fast_math, skipped)
+    def loaded(returning: bool, form: Program, skipped: Passes) -> Handle:
+        text = lowered(with_generating_loops_whole(form) if has_long_loop else form, returning).source.text
+        return placed(program, constants, monitor, text, data, seed, fast_math, skipped)
 
-    try:
-        if not in_warning((handle := rightly_fused(program, loaded, fast_math and has_long_loop)).warning):
-            return handle
-    except NativeError as error:
-        if read(str(error)).cause is not Cause.GAP:
-            raise
-    return rightly_fused(with_empty_groups_in_regions(program), loaded, False)
+    # stanli's messages do not say which other form it would take, so each is tried.
+    failure: NativeError | Handle | None = None
+    for form, returning in _forms(program):
+        try:
+            handle = rightly_fused(form, partial(loaded, returning), fast_math and has_long_loop)
+        except NativeError as error:
+            if read(str(error)).cause not in (Cause.GAP, Cause.SIZE):
+                raise
+            failure = failure if returning else error
+        else:
+            if not in_warning(handle.warning):
+                return handle
+            failure = failure if returning else handle
+    if isinstance(failure, NativeError):
+        raise failure
+    assert failure is not None
+    return failure
+
+
+def _forms(program: Program) -> Iterator[tuple[Program, bool]]:
+    yield program, False
+    if (guarded := with_empty_groups_in_regions(program)) is not program:
+        yield guarded, False
+    if lowered(program, True).source != lowered(program, False).source:
+        yield program, True
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:
@@ -110,7 +129,7 @@ def _time_gradient(program: Program, loop: Repetition, problem: Problem, monitor
     from stanchion.engines.embedded.workers import own_worker
 
     try:
-        probe = RemoteHandle(monitor, lowered(program).source.text, problem.data.json, problem.seed, True)
+        probe = RemoteHandle(monitor, lowered(program, False).source.text, problem.data.json, problem.seed, True)
     except NativeError:  # Loading reports its own failure.
         return
     allowed = max(ALWAYS_ALLOWED_SECONDS, SLOWEST_ITERATION_SECONDS * loop.iterations)

@@ -14,10 +14,11 @@ from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
 from stanchion.engines.embedded.changing_sizes import changing_sizes
 from stanchion.engines.embedded.compiler import defining
 from stanchion.engines.embedded.constants import with_a_copy_for_each_use
-from stanchion.engines.embedded.ranges import with_plain_ranges
+from stanchion.engines.embedded.each import with_loops_over_calls_counted
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.engines.embedded.regions import DEFINITIONS, Regions
 from stanchion.engines.embedded.truncation import with_explicit_normalisers
+from stanchion.engines.embedded.truth import with_truths_as_data
 from stanchion.engines.embedded.unrolling import with_loops_unrolled
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, jumps, with_one_exit, without_loop_jumps
@@ -28,13 +29,17 @@ from stanchion.language.variation import Variation
 
 
 @lru_cache(maxsize=64)
-def lowered(program: Program) -> Program:
-    """The same program, in forms that stanli is known to run rightly."""
+def lowered(program: Program, returning_containers: bool = False) -> Program:
+    """The same program, in forms that stanli is known to run rightly.
+
+    With `returning_containers`, a function that gives a container keeps its early returns. stanli loads some such
+    functions only with them, and some only without.
+    """
     _refuse_sizing_by_call(program)
     changing_sizes(program)  # What it refuses has the user's own line only now.
-    program = with_plain_ranges(with_explicit_normalisers(_with_definitions(program)))
-    program = _without_namesakes(with_a_copy_for_each_use(program))
-    program = _with_bodies(program, partial(_structured, program))
+    program = with_loops_over_calls_counted(with_explicit_normalisers(_with_definitions(program)))
+    program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))
+    program = _with_bodies(program, partial(_structured, program, returning_containers))
     program = _with_definitions(with_calls_in_regions(_unrolled(program)))
     variation = Variation(program)
     return _with_definitions(_with_bodies(program, lambda block: Regions(program, block, variation).guarded()))
@@ -48,14 +53,14 @@ def _unrolled(program: Program) -> Program:
     return with_loops_unrolled(program, lambda node: node.span in spans) if spans else program
 
 
-def _structured(program: Program, block: tree.ProgramBlock) -> tree.Statement:
+def _structured(program: Program, returning_containers: bool, block: tree.ProgramBlock) -> tree.Statement:
     """Transformed data are interpreted, jumps and all. A flag would cost their loops the early exit."""
 
     def one_exit(node: tree.Node) -> tree.Node:
         if not isinstance(node, tree.FunctionDefinition):
             return node
         is_scalar = node.returns.kind in ("int", "real") and not node.returns.array_rank
-        if is_scalar or not any(program.calls_own(jump) for jump in jumps(node, "return")):
+        if is_scalar or not (returning_containers or any(map(program.calls_own, jumps(node, "return")))):
             return with_one_exit(node)
         return tree.rewritten(node, _not_last, tree.inner_statements)
 

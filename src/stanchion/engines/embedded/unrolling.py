@@ -7,7 +7,7 @@ from stanchion.engines.embedded.regions import UNDECIDED
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import GENERATED, Program
-from stanchion.language.rewriting import edited, inserted
+from stanchion.language.rewriting import edited, enclosed, inserted
 from stanchion.language.tree import Node
 from stanchion.language.variation import Variation
 
@@ -40,7 +40,7 @@ def with_generating_loops_whole(program: Program) -> Program:
         if statement.around.loops and variation.varies(*statement.around.headers)
     }
     opening = f"{{ if ({printed(UNDECIDED)}) "
-    return edited(program, [edit for start, end in loops for edit in (inserted(start, opening), inserted(end, " }"))])
+    return edited(program, [edit for span in loops for edit in enclosed(span, opening, " }")])
 
 
 def _outermost_loops(*roots: Node) -> Iterator[Node]:
