@@ -128,14 +128,14 @@ class SimpleStatement:
 def simple_statements(
     source: Source, block: str, body: tree.Statement, data: Mapping[str, tree.Type]
 ) -> Iterator[SimpleStatement]:
-    pending = [(body, Surroundings())]
+    pending: list[tuple[Node, Surroundings]] = [(body, Surroundings())]
     while pending:
         node, around = pending.pop()
         if inner := tree.inner_statements(node):
             if not isinstance(node, tree.Compound):
                 around = around.within(node, data)
             pending += [(child, around) for child in reversed(inner)]
-        elif not isinstance(node, tree.Compound | tree.Skip):
+        elif isinstance(node, tree.Statement) and not isinstance(node, tree.Compound | tree.Skip):
             yield SimpleStatement(node, block, source.line_at(node.span[0]), around, data)
 
 
