@@ -85,3 +85,11 @@ def header(statement: Node) -> list[Expression]:
         case tree.ForEach(_, decisive) | tree.While(decisive) | tree.If(decisive):
             return [decisive]
     return []
+
+
+def surely_evaluated(node: Node) -> list[Node]:
+    """For a walk that stays out of the operands that a condition may skip."""
+    match node:
+        case tree.Conditional(first) | tree.Binary("&&" | "||", first):
+            return [first]
+    return children(node)
