@@ -1,5 +1,6 @@
 """Calls of every built-in function and distribution, with a seeded choice among their signatures."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
@@ -12,6 +13,9 @@ from differential.places import PLACES, Snippet, digest
 from differential.signatures import Kind, Signature, signatures
 
 SIGNATURES_EACH = 3
+# The signatures of these differ in meaning, so all are tried.
+IRREGULAR = re.compile(r"gp_\w+|multi_normal\w*_rng|append_(row|col)|to_matrix|rep_matrix|quad_form\w*|log_sum_exp")
+REAL_IN_CPP = ("falling_factorial", "rising_factorial")
 OPERATORS = {
     "add": "{} + {}", "subtract": "{} - {}", "multiply": "{} * {}", "divide": "{} / {}", "modulus": "{} % {}",
     "elt_multiply": "{} .* {}", "elt_divide": "{} ./ {}", "mdivide_left": "{} \\ {}", "mdivide_right": "{} / {}",
@@ -41,7 +45,8 @@ def _chosen(choices: list[Signature], random: Random) -> list[Signature]:
     plain = [choice for choice in choices if all(kind.element != "row_vector" for kind in choice.arguments)] or choices
     scalar = max(plain, key=lambda choice: sum(kind.is_scalar + (kind == Kind("real")) for kind in choice.arguments))
     vector = max(plain, key=lambda choice: sum(kind in (Kind("vector"), Kind("int", 1)) for kind in choice.arguments))
-    return list(dict.fromkeys([scalar, vector, *random.sample(choices, len(choices))]))[:SIGNATURES_EACH]
+    ranked = list(dict.fromkeys([scalar, vector, *random.sample(choices, len(choices))]))
+    return ranked if IRREGULAR.fullmatch(scalar.function) else ranked[:SIGNATURES_EACH]
 
 
 def _arguments(signature: Signature, random: Random, share_of_data: float) -> list[Argument]:
@@ -72,6 +77,10 @@ def _variants(name: str, arguments: list[Argument], count: int, random: Random) 
         yield f"{name}, {' '.join([how, *edges])}" if how else name, data
 
 
+def _has_only_integers(signature: Signature) -> bool:
+    return {kind.element for kind in signature.arguments} == {"int"}
+
+
 def _declarations(arguments: list[Argument]) -> str:
     return "".join(argument.declaration() for argument in arguments)
 
@@ -85,8 +94,8 @@ def _calls(signature: Signature, form: str = "") -> Iterator[Case]:
     bar = " | " if family == "distributions" and names[1:] else ", " * bool(names[1:])
     call = form.format(*names) if form else f"{function}({bar.join([*names[:1], ', '.join(names[1:])])})"
     result = signature.result
-    if result.element == "real" and result.array_rank and {kind.element for kind in signature.arguments} == {"int"}:
-        # CmdStan cannot pass some of these on as they are.
+    if result.array_rank and (result.element == "real" or function in REAL_IN_CPP) and _has_only_integers(signature):
+        # In C++, some of these have another type than stanc says, so they cannot be passed on as they are.
         result = Kind(("vector", "matrix")[result.array_rank - 1])
         call = f"to_{result.element}({call})"
     value, functions = digest(result, "drawn" if is_random else call)

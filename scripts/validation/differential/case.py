@@ -102,6 +102,9 @@ def plain(declared: tree.Type) -> str:
     return printed(replace(declared, kind=kind, constraints=(), element_sizes=sizes))
 
 
+type Outputs = dict[str, float] | None
+
+
 class Evaluation(NamedTuple):
     """What an engine makes of a case.
 
@@ -113,7 +116,7 @@ class Evaluation(NamedTuple):
 
     points: Array
     density: Array
-    outputs: list[dict[str, float] | None]
+    outputs: list[Outputs]
     error: str = ""
 
 
@@ -131,8 +134,7 @@ class Twin(NamedTuple):
             return whole._replace(outputs=[{}] * count)
         if self.part == "outputs":
             return whole._replace(density=np.zeros_like(whole.density))
-        density = np.full_like(whole.density, np.nan if whole.outputs[0] is None else 0)
-        return whole._replace(density=density, outputs=whole.outputs[:1] * count)
+        return whole._replace(density=np.zeros_like(whole.density), outputs=whole.outputs[:1] * count)
 
 
 def stopped(error: str) -> Evaluation:

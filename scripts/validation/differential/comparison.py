@@ -1,13 +1,16 @@
 """Running cases on both engines, and saying where they differ."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from differential import reference
-from differential.case import SHARED_POINTS, Case, Evaluation
+from differential.case import SHARED_POINTS, Case, Evaluation, Outputs
 from differential.embedded import CPU_SECONDS, Failure, Refusal, Result, Worker
+from differential.excuses import Difference, excuse_for
 from stanchion.core.arrays import Array
 
 
@@ -51,12 +54,17 @@ def _outcome(case: Case, result: Result) -> Outcome:
     wanted = reference.known(case.for_cmdstan)
     assert wanted is not None
     wanted = case.twin.shared(wanted) if case.twin else wanted
-    if wanted.error.startswith(reference.UNBUILT):
-        return Outcome(case, "unbuilt", wanted.error)
-    found = [_difference(case, wanted, evaluation) for evaluation in result]
-    if any(found):
-        only = "" if all(found) else "with fast_math: " if found[0] else "without fast_math: "
-        return Outcome(case, "explained" if case.excuse else "differ", only + next(filter(None, found)))
+    if wanted.error.startswith(reference.UNBUILT):  # Or cannot load it, if it has parameters of its own.
+        return Outcome(case, "rejected" if result and result[0].error else "unbuilt", wanted.error)
+    if not result:
+        return Outcome(case, "differ", f"only CmdStan stops: {wanted.error}")
+    found = [list(_differences(case, wanted, evaluation)) for evaluation in result]
+    only = "" if all(found) else "with fast_math: " if found[0] else "without fast_math: "
+    for difference in chain(*found):
+        if not excuse_for(case, difference):
+            return Outcome(case, "differ", only + difference.detail)
+    for difference in chain(*found):
+        return Outcome(case, "explained", excuse_for(case, difference))
     return Outcome(case, "rejected" if _rejects_all(wanted) or _has_no_number(wanted) else "agree", wanted.error)
 
 
@@ -69,35 +77,64 @@ def _has_no_number(evaluation: Evaluation) -> bool:
     return bool(values) and bool(np.isnan(values).all())
 
 
-def _difference(case: Case, wanted: Evaluation, got: Evaluation) -> str:
-    if got.error:
-        return "" if _rejects_all(wanted) else f"only stanli stops: {got.error}"
-    if wanted.error:
-        return f"only CmdStan stops: {wanted.error}"
-    kept = np.isfinite(wanted.density[:, 0])
-    if (kept != np.isfinite(got.density[:, 0])).any():
-        return f"rejections: log densities {got.density[:, 0]} for {wanted.density[:, 0]}"
-    ours, theirs = got.density[kept], wanted.density[kept]
-    offset, size = 0.0, np.abs(theirs[:, 0])
-    if (case.for_cmdstan.parameters or case.is_relative) and kept.any():
-        nearest = size.argmin()
-        offset = ours[nearest, 0] - theirs[nearest, 0]
-    if (abs(ours[:, 0] - offset - theirs[:, 0]) > case.tolerance * np.maximum(1, size)).any():
-        return f"log densities {ours[:, 0]} for {theirs[:, 0]}"
+def _differences(case: Case, wanted: Evaluation, got: Evaluation) -> Iterator[Difference]:
+    if wanted.error.startswith(reference.CRASHED):
+        yield Difference("crash", f"CmdStan crashes: {wanted.error}")
+    elif got.error:
+        yield from [] if _rejects_all(wanted) else [Difference("rejects", f"only stanli stops: {got.error}")]
+    elif wanted.error:
+        yield Difference("accepts", f"only CmdStan stops: {wanted.error}")
+    else:
+        if not (case.twin and case.twin.part == "constants"):  # Their outputs show any rejection.
+            yield from _density_differences(case, wanted.density, got.density)
+        for density, truth, outputs in zip(got.density[:, 0], wanted.outputs, got.outputs, strict=True):
+            if truth is not None or np.isfinite(density):  # Otherwise both reject the point.
+                yield from _output_differences(case, truth, outputs)
+
+
+def _density_differences(case: Case, wanted: Array, got: Array) -> Iterator[Difference]:
+    accepted, kept = np.isfinite(got[:, 0]), np.isfinite(wanted[:, 0])
+    for kind, points in (("accepts", accepted & ~kept), ("rejects", kept & ~accepted)):
+        if points.any():
+            yield Difference(kind, f"rejections: log densities {got[:, 0]} for {wanted[:, 0]}")
+    ours, theirs = got[kept & accepted], wanted[kept & accepted]
+    if not len(ours):
+        return
+    gaps, sizes = ours[:, 0] - theirs[:, 0], np.maximum(1, abs(theirs[:, 0]))
+    detail = f"log densities {ours[:, 0]} for {theirs[:, 0]}"
+    if (error := max(abs(gaps - gaps[sizes.argmin()]) / sizes)) > case.tolerance:
+        yield Difference("value", detail, error)
+    elif (error := max(abs(gaps) / sizes)) > case.tolerance and not (case.for_cmdstan.parameters or case.is_relative):
+        yield Difference("constant", detail, error)
     for gradient, truth in zip(ours[:, 1:], theirs[:, 1:], strict=True):
-        if not (np.isfinite(gradient).all() or np.isfinite(truth).all()):
-            continue  # NUTS can use neither.
-        if not (np.isfinite(truth).all() and abs(gradient - truth).max() <= case.tolerance * max(1, abs(truth).max())):
-            shown = np.flatnonzero(~np.isclose(gradient, truth, case.tolerance, case.tolerance))[:4]
-            return f"gradient {gradient[shown]} for {truth[shown]}, at coordinates {shown}"
-    return next(filter(None, map(_output_difference, [case] * len(kept), wanted.outputs, got.outputs)), "")
+        shown = np.flatnonzero(~np.isclose(gradient, truth, case.tolerance, case.tolerance))[:4] if len(truth) else []
+        if not len(shown) or not (np.isfinite(gradient).all() or np.isfinite(truth).all()):
+            continue  # They are equal, or NUTS can use neither.
+        detail = f"gradient {gradient[shown]} for {truth[shown]}, at coordinates {shown}"
+        if not np.isfinite(truth).all():
+            yield Difference("gradient", detail, np.inf)
+        elif not np.isfinite(gradient).all():
+            yield Difference("no gradient", detail, abs(truth[~np.isfinite(gradient)]).max())
+        elif (error := abs(gradient - truth).max() / max(1, abs(truth).max())) > case.tolerance:
+            yield Difference("gradient", detail, error)
 
 
-def _output_difference(case: Case, wanted: dict[str, float] | None, got: dict[str, float] | None) -> str:
-    if wanted is None or got is None:
-        return "" if wanted is got else f"only {'stanli' if got is None else 'CmdStan'} rejects the outputs"
-    if lacking := wanted.keys() - got.keys():
-        return f"no column {min(lacking)}"
-    close = np.isclose([got[name] for name in wanted], [*wanted.values()], case.tolerance, case.tolerance, True)
-    name = next((name for name, is_close in zip(wanted, close, strict=True) if not is_close), None)
-    return f"{name} is {got[name]} for {wanted[name]}" if name else ""
+def _output_differences(case: Case, wanted: Outputs, got: Outputs) -> Iterator[Difference]:
+    if wanted is None and got is not None:
+        kind = "accepts" if np.isfinite([*got.values()]).all() else "no number"
+        yield Difference(kind, "only CmdStan rejects the outputs")
+    elif wanted is not None and got is None:
+        yield Difference("rejects", "only stanli rejects the outputs")
+    elif wanted and got is not None:
+        for name, truth in wanted.items():
+            if name not in got:
+                yield Difference("rejects", f"no column {name}")
+            elif math.isnan(truth) and math.isinf(got[name]):
+                yield Difference("no number", f"{name} is {got[name]} for {truth}")
+            elif not _is_close(got[name], truth, case.tolerance):
+                error = abs(got[name] - truth) / max(1, abs(truth))
+                yield Difference("value", f"{name} is {got[name]} for {truth}", np.nan_to_num(error, nan=np.inf))
+
+
+def _is_close(value: float, truth: float, tolerance: float) -> bool:
+    return math.isclose(value, truth, rel_tol=tolerance, abs_tol=tolerance) or (math.isnan(value) and math.isnan(truth))

@@ -13,17 +13,22 @@ import numpy as np
 
 from differential.case import SEED, Case, Evaluation, stopped
 from stanchion.core.arrays import Array
-from stanchion.core.errors import ProgramError, StanchionError, UnsupportedError
+from stanchion.core.errors import ProgramError, ShapeError, StanchionError, UnsupportedError
 from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded.compiler import unoptimised
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
+from stanchion.engines.embedded.failures import Failures
+from stanchion.engines.embedded.functions import refuse_unshown
+from stanchion.engines.embedded.fusion import rightly_fused
+from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.embedded.lowering import lowered
 from stanchion.engines.embedded.native import Handle, translate
 from stanchion.engines.embedded.placement import placed
 from stanchion.engines.embedded.tape import LIBRARY, stanli
+from stanchion.language.program import Program
 
 CPU_SECONDS = 20
 
@@ -70,7 +75,10 @@ class Worker:
 def _prepare(lowering: bool) -> None:
     # This process can be stopped, so no program needs to go to yet another.
     _replace(placed, lambda program, constants, monitor, *arguments: Handle(*arguments))
+    Failures.in_loading = lambda _: None  # The search for a refusal's line takes longer than all the rest.
+    _replace(refuse_unshown, lambda _: None)  # The study is what decides that list.
     if not lowering:
+        _replace(rightly_fused, lambda program, load: load(program, ()))
         _replace(lowered, lambda program, *_: program)
         _replace(unoptimised, lambda text, fast_math: stanli.stan_to_mir(text, fast_math=fast_math))
         translate.cache_clear()
@@ -86,6 +94,7 @@ def _evaluate(case: Case, points: Array | None, cpu_seconds: float) -> Result:
     signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)  # Unhandled, its signal ends even a native loop.
     try:
         program = case.program()
+        _require_valid_lowering(program)
         problem = Problem(program, bind(program, case.values(), allow_nan=True), SEED, "embedded")
         fast = EmbeddedEngine(problem, Monitor()).density()
         if points is None:
@@ -93,6 +102,8 @@ def _evaluate(case: Case, points: Array | None, cpu_seconds: float) -> Result:
         return [_evaluation(density, points) for density in (fast, EmbeddedDensity(problem, Monitor(), False))]
     except UnsupportedError as error:
         return Refusal(error.reason or str(error))
+    except ShapeError as error:
+        return [stopped(str(error))]
     except ProgramError as error:
         return Failure(f"it is not valid Stan: {error}")
     except StanchionError as error:
@@ -101,6 +112,12 @@ def _evaluate(case: Case, points: Array | None, cpu_seconds: float) -> Result:
         return Failure(repr(error))
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _require_valid_lowering(program: Program) -> None:
+    """A rewrite that is not Stan would otherwise pass for a refusal or a rejection."""
+    check_syntax(program)
+    translate(lowered(program).source.text, True)
 
 
 def _evaluation(density: EmbeddedDensity, points: Array) -> Evaluation:

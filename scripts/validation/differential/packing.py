@@ -17,6 +17,7 @@ from stanchion.language.program import (
     Program,
 )
 from stanchion.language.rewriting import COPY_PREFIX
+from stanchion.language.shapes import Shapes
 
 BLOCKS = (FUNCTIONS, DATA, TRANSFORMED_DATA, PARAMETERS, TRANSFORMED_PARAMETERS, MODEL, GENERATED)
 
@@ -64,9 +65,16 @@ def _switched(program: Program, block: str, is_on: str) -> list[str]:
                 lines.append(f"if ({is_on}) {name} = {printed(declarator.value)};")
             if declared.constraints or declared.kind not in {"int", *tree.PLAIN_KINDS}:
                 checked = _sized(program, declared, is_on)
-                checked = replace(checked, array_sizes=(tree.Name(is_on), *checked.array_sizes))
+                bounds = tuple(_for_array(program, bound, is_on) for bound in checked.constraints)
+                checked = replace(checked, array_sizes=(tree.Name(is_on), *checked.array_sizes), constraints=bounds)
                 checks.append(f"{printed(checked)} checked_{name}; if ({is_on}) checked_{name}[1] = {name};")
     return lines + checks
+
+
+def _for_array(program: Program, bound: tree.Bound, size: str) -> tree.Bound:
+    if not ((shape := Shapes(program).of(bound.value)) and shape.sizes):
+        return bound
+    return replace(bound, value=tree.Call("rep_array", (bound.value, tree.Name(size))))
 
 
 def _sized(program: Program, declared: tree.Type, is_on: str) -> tree.Type:

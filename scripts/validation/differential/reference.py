@@ -21,6 +21,7 @@ from differential.packing import mark, packed
 from stanchion.core.arrays import Array
 from stanchion.engines.cmdstan.cache import cache_folder, private, scratch_folder
 from stanchion.engines.cmdstan.toolchain import require_toolchain
+from stanchion.language.program import PARAMETERS
 from stanchion.language.rewriting import COPY_PREFIX
 
 PACK_SIZE, PACK_SIZE_WITH_PARAMETERS = 200, 30
@@ -30,7 +31,7 @@ UNOPTIMISED = "-O0 -U_FORTIFY_SOURCE -w -fstack-reuse=none -fno-stack-protector 
 PLAIN_DENSITY = re.compile(
     r"(// Base log prob.*?nullptr\) const \{).*?(  // Reverse mode autodiff log prob)", re.DOTALL
 )
-UNBUILT = "CmdStan cannot build it"
+UNBUILT, CRASHED = "CmdStan cannot build it", "status -"
 
 
 @cache
@@ -152,7 +153,7 @@ class Pack:
         if (made := _make(self.folder / "pack", flags=_flags())).returncode:
             lines = code.splitlines()
             blamed = {
-                int(line) for line in re.findall(r"pack\.hpp:(\d+):\d+: +(?:error|required from here)", made.stderr)
+                int(line) for line in re.findall(r"pack\.hpp:(\d+):[\d:]* +(?:error|required from here)", made.stderr)
             }
             marks = [re.findall(r"\(which, (\d+)\)|_k(\d+)k", "".join(lines[:line])) for line in blamed]
             reason = next((line for line in made.stderr.splitlines() if "error" in line), "")[-200:]
@@ -187,7 +188,10 @@ class Pack:
             free.append(table[0, own])
             columns, table = self._table()
             constrained.append(table[0])
-        declared = {column.partition(".")[0] for column in self.free_columns}
+        programs = (
+            case.program(mark(number)) for number, case in enumerate(self.cases, 1) if number == 1 or case.parameters
+        )
+        declared = {name for program in programs for name in program.names(PARAMETERS)}
         kept = [place for place, column in enumerate(columns) if column.partition(".")[0] in declared]
         self.columns = [columns[place] for place in kept]
         self.points, self.constrained = np.array(free), np.array(constrained)[:, kept]
