@@ -146,7 +146,7 @@ class _Mender:
     def _may_overlap(self, left: tree.Indexed, value: Expression) -> bool:
         """Arithmetic makes a copy, and parts that are picked by single indices are either the same or apart."""
         passed_on = tree.walk(value, into=lambda node: [] if isinstance(node, tree.Binary) else tree.children(node))
-        if unindexed(left) not in (node for node in passed_on if isinstance(node, tree.Name)):
+        if not any(isinstance(node, tree.Name) and node == unindexed(left) for node in passed_on):
             return False
         indexings = tree.walk(left, into=lambda node: [node.base] if isinstance(node, tree.Indexed) else [])
         indices = [index for node in indexings if isinstance(node, tree.Indexed) for index in node.indices]

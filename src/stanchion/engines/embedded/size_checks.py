@@ -1,11 +1,12 @@
 """The checks of sizes that Stan makes and stanli does not.
 
 It takes a container of one element for a scalar, and its interpreter gives a variable the size of whatever is assigned
-to it. A check is written only where the declarations leave room for doubt, and stanli decides it while loading.
+to it. A check is written where the declarations show the sizes and leave room for doubt.
 """
 
+import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement
@@ -49,6 +50,7 @@ DISTRIBUTION_SUFFIXES = ("lpdf", "lupdf", "lpmf", "lupmf", "cdf", "lcdf", "lccdf
 # Both are read as faults of size. stanli puts off a function that may reject, and could not then size anything by it.
 FAULT = 'reject("its containers must match in size");'
 FAULT_IN_LOADING = "{ vector[1] stanchion_short; stanchion_short[:] = [0, 0]'; }"
+CALL_OF_EXPRESSION = re.compile(r"\w\((?!\w+\))")
 
 
 def with_size_checks(program: Program) -> Program:
@@ -61,13 +63,19 @@ def with_size_checks(program: Program) -> Program:
 def _checked(program: Program, shapes: Shapes, statement: SimpleStatement) -> Iterator[Edit]:
     node, before, after = statement.node, "", ""
     fault = FAULT_IN_LOADING if statement.block == FUNCTIONS else FAULT
+
+    def checks(tests: Iterator[str], fault: str) -> str:
+        decided = [test for test in dict.fromkeys(tests) if _is_decided(program, test, fault)]
+        return "".join(f" if ({test}) {fault} " for test in decided)
+
     if len(statement.declarators) < 2:  # A later one may use an earlier one, which a check before them could not see.
-        before = _checks(_mismatches(program, shapes, node), fault)
-        before += _checks(_crashes(program, shapes, node), FAULT_IN_LOADING)
+        before = checks(_mismatches(program, shapes, node), fault)
+        before += checks(_crashes(program, shapes, node), FAULT_IN_LOADING)
     if statement.block in (FUNCTIONS, TRANSFORMED_DATA, GENERATED):
-        after = _checks(_resizings(shapes, node), fault)
+        after = checks(_resizings(shapes, node), fault)
     uses = [(use, called) for use in tree.find(Node, node) if (called := _called(program, use))]
-    sparing = {use.span: test for use, called in uses if (test := _has_elements(shapes, *called))}
+    tests = {use.span: _has_elements(shapes, *called) for use, called in uses}
+    sparing = {span: test for span, test in tests.items() if test and _is_decided(program, test, FAULT)}
     if not (before or after or sparing):
         return
 
@@ -95,8 +103,21 @@ def _called(program: Program, node: Node) -> tuple[str, tuple[Expression, ...]] 
     return None if node.function in CONTINUOUS else (node.function, node.arguments)  # Such as the beta function.
 
 
-def _checks(tests: Iterator[str], fault: str) -> str:
-    return "".join(f" if ({test}) {fault} " for test in dict.fromkeys(tests))
+def _is_decided(program: Program, test: str, fault: str) -> bool:
+    """Whether stanli can decide it while loading, as far as the fault needs that. It cannot measure `x[1]` then."""
+    if CALL_OF_EXPRESSION.search(test):
+        return False
+    return fault is FAULT or _local_integers(program).isdisjoint(re.findall(r"\w+", test))
+
+
+@lru_cache(maxsize=4)
+def _local_integers(program: Program) -> set[str]:
+    """In a branch or loop that stanli keeps, it does not know these."""
+    blocks = program.blocks.values()
+    declarations = [node for node in tree.find(tree.Declaration, *blocks) if node.type.kind == "int"]
+    names = [declarator.name for node in declarations for declarator in node.declarators]
+    names += [loop.variable for kind in (tree.For, tree.ForEach) for loop in tree.find(kind, *blocks)]
+    return {name.identifier for name in names if name.declared_at is not None}
 
 
 def _mismatches(program: Program, shapes: Shapes, statement: Node) -> Iterator[str]:
@@ -126,8 +147,8 @@ def _resizings(shapes: Shapes, statement: Node) -> Iterator[str]:
     match statement:
         case tree.Declaration(_, declarators):
             given = [(declarator.name, declarator.value) for declarator in declarators]
-        case tree.Assignment(tree.Name() as name, "=", value):
-            given = [(name, value)]
+        case tree.Assignment(tree.Name() as name, "=", assigned):
+            given = [(name, assigned)]
     for name, value in given:
         if not (value and (declared := shapes.of(name)) and declared.sizes) or shapes.of(value) == declared:
             continue
