@@ -116,7 +116,7 @@ def test_a_density_that_only_cmdstan_has_is_surveyed_through_it():
     reference = st.Model(folder / "model.stan", "embedded").sample(folder / "data.json", seed=1)
     assert fit.diagnose().ok and fit.search["finite_maximum"]
     assert errors_off(fit["level"] - reference["level"][:, : fit.draws], 0) < 4
-    with pytest.raises(UnsupportedError, match=r"hmm_marginal .*line 16.*install-cmdstan"):
+    with pytest.raises(UnsupportedError, match=r"hmm_marginal.*line 16.*install-cmdstan"):
         st.Model(folder / "builtin.stan", "embedded").sample(folder / "data.json")
 
 

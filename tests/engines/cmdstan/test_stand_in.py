@@ -41,8 +41,9 @@ def miscompile(monkeypatch):
     lowered = loading.lowered
 
     def install(old, new):
-        def wrongly(program):
-            return lowered(read_program(replace(program.source, text=program.source.text.replace(old, new))))
+        def wrongly(program, *options):
+            text = program.source.text.replace(old, new)
+            return lowered(read_program(replace(program.source, text=text)), *options)
 
         monkeypatch.setattr(loading, "lowered", wrongly)
 

@@ -32,6 +32,7 @@ UNAVAILABLE = re.compile(r"failed at every probe point \((.*)\), so ", re.DOTALL
 CAUSES = {
     r"^stanli MIR check: ": Cause.REJECTION,
     r"std::bad_alloc$": Cause.MEMORY,
+    r"binary [a-z]\w* on different logical views": Cause.GAP,  # It takes a function that it lacks for an operator.
     r"(index|element|slice|range|gather|column)\b[^:]* out of (bounds|range|the declared range)| is outside (1:|its )"
     r"| out-of-range |(^|: )segment: n is ": Cause.INDEX,
     r"must (match in size|be the same size|be a matching )|, expecting dimension |needs a square matrix"

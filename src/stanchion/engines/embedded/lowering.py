@@ -10,13 +10,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from stanchion.engines.embedded import functions, regions
 from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
 from stanchion.engines.embedded.changing_sizes import changing_sizes
 from stanchion.engines.embedded.compiler import defining
 from stanchion.engines.embedded.constants import with_a_copy_for_each_use
 from stanchion.engines.embedded.each import with_loops_over_calls_counted
 from stanchion.engines.embedded.refusals import refusal
-from stanchion.engines.embedded.regions import DEFINITIONS, Regions
+from stanchion.engines.embedded.regions import Regions
+from stanchion.engines.embedded.size_checks import with_size_checks
 from stanchion.engines.embedded.truncation import with_explicit_normalisers
 from stanchion.engines.embedded.truth import with_truths_as_data
 from stanchion.engines.embedded.unrolling import with_loops_unrolled
@@ -26,6 +28,8 @@ from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program, read_program
 from stanchion.language.rewriting import edited
 from stanchion.language.variation import Variation
+
+DEFINITIONS = regions.DEFINITIONS | functions.DEFINITIONS
 
 
 @lru_cache(maxsize=64)
@@ -37,17 +41,21 @@ def lowered(program: Program, returning_containers: bool = False) -> Program:
     """
     _refuse_sizing_by_call(program)
     changing_sizes(program)  # What it refuses has the user's own line only now.
+    program = functions.mended(_with_definitions(program))
     program = with_loops_over_calls_counted(with_explicit_normalisers(_with_definitions(program)))
     program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))
     program = _with_bodies(program, partial(_structured, program, returning_containers))
     program = _with_definitions(with_calls_in_regions(_unrolled(program)))
     variation = Variation(program)
-    return _with_definitions(_with_bodies(program, lambda block: Regions(program, block, variation).guarded()))
+    program = _with_bodies(program, lambda block: Regions(program, block, variation).guarded())
+    return with_size_checks(_with_definitions(program))
 
 
 def _unrolled(program: Program) -> Program:
     """In a loop that it keeps whole, stanli pads sizes, and adds the constants of a function's `~` statements."""
     spans = changing_sizes(program)
+    # It also rejects every point at a truncation that has vectors among its arguments.
+    spans |= {tilde.span for tilde in tree.find(tree.Tilde, *program.blocks.values()) if tilde.truncation}
     if program.functions:
         spans |= {tilde.span for tilde in tree.find(tree.Tilde, program.blocks[FUNCTIONS])}
     return with_loops_unrolled(program, lambda node: node.span in spans) if spans else program
