@@ -6,7 +6,7 @@ import numpy as np
 
 from differential.case import Case
 
-COUNT = 600
+COUNT = 1000
 LENGTHS = (9, 12, 40)
 CONTINUOUS = ("normal({}, {})", "cauchy({}, {})", "student_t(4, {}, {})", "logistic({}, {})", "gumbel({}, {})")
 DISCRETE = ("bernoulli_logit({})", "poisson_log({})", "binomial_logit(3, {})", "bernoulli(inv_logit({}))")
