@@ -116,3 +116,59 @@ def test_counts():
     for score in ("normal_lpdf(log(k[n]) | m, s)", "bernoulli_logit_lpmf(k[n] > 20 | m - 3)"):
         with pytest.raises(InputError, match="other units"):
             gap(poisson, counted(score))
+
+
+@pytest.mark.parametrize(
+    ("data", "score"),
+    [
+        ("int logs = %d; vector[N] z = logs ? log(y) : y;", "normal_lpdf(z[n] | m, 9)"),
+        ("vector[N] z = y; if (%d) z = log(y);", "normal_lpdf(z[n] | m, 9)"),
+        ("vector[N] z = append_col(y, log(y))[, %d + 1];", "normal_lpdf(z[n] | m, 9)"),
+    ],
+)
+def test_a_switch_in_the_program_may_choose_the_units(data, score):
+    plain, logs = (fitted(f"log_lik[n] = {score}", data % switch) for switch in (0, 1))
+    assert gap(logs, logs) == 0
+    with pytest.raises(InputError, match="other units"):
+        gap(plain, logs)
+
+
+def test_a_threshold_of_the_data_is_not_the_data():
+    with pytest.raises(InputError, match="different observations"):
+        gap(fitted(PLAIN), fitted("log_lik[n] = bernoulli_logit_lpmf(y[n] > 20 ? 1 : 0 | m)"))
+
+
+def test_a_mixture_with_a_fixed_weight_keeps_the_units():
+    part = "normal_lpdf(log(y[n]) | m, s)"
+    assert gap(fitted(f"log_lik[n] = {part}"), fitted(f"log_lik[n] = log_mix(0.9, {part}, {part})")) < 1e-6
+
+
+def small(data, model, generated, **values):
+    code = f"""data {{ int N; {data} }} parameters {{ real m; }} model {{ {model} }}
+    generated quantities {{ {generated} }}"""
+    return st.Model.from_code(code, "embedded").sample(values, seed=1, chains=2, warmup=100, draws=100, survey=False)
+
+
+def test_binary_outcomes_without_declared_bounds():
+    def binary(score):
+        generated = f"vector[N] log_lik; for (n in 1:N) log_lik[n] = {score};"
+        return small("array[N] int c;", "c ~ bernoulli_logit(m);", generated, c=DATA["k"] % 2)
+
+    plain = binary("bernoulli_logit_lpmf(c[n] | m)")
+    for score in ("c[n] * m - log1p_exp(m)", "log_inv_logit(c[n] ? m : -m)"):
+        assert gap(plain, binary(score)) < 1e-6
+    with pytest.raises(InputError, match="does not integrate"):
+        gap(plain, binary("c[n] * m"))
+
+
+def test_an_autoregression_scores_all_but_its_first_row():
+    def lagged(score, last="N"):
+        generated = f"vector[{last} - 1] log_lik; for (n in 2:{last}) log_lik[n - 1] = {score};"
+        return small("vector[N] y;", "y ~ lognormal(m, 1);", generated, y=DATA["y"])
+
+    plain, logs = "lognormal_lpdf(y[n] | m + y[n - 1] / 99, 1)", "normal_lpdf(log(y[n]) | m + y[n - 1] / 99, 1)"
+    assert gap(lagged(plain), lagged(f"{logs} - log(y[n])")) < 1e-6
+    with pytest.raises(InputError, match="does not integrate"):
+        gap(lagged(plain), lagged(logs))
+    with pytest.raises(InputError, match="cannot be checked"):
+        gap(lagged(plain, "5"), lagged(f"{logs} - log(y[n])", "5"))

@@ -11,7 +11,7 @@ from functools import cache
 from stanchion.language import tree
 from stanchion.language.dependencies import SimpleStatement
 from stanchion.language.program import MODEL, PARAMETERS, Program
-from stanchion.language.queries import SIZE_FUNCTIONS, outside_brackets
+from stanchion.language.queries import SIZE_FUNCTIONS, header, outside_brackets
 
 # Their result has the values of their first argument.
 COPIES = {
@@ -54,14 +54,21 @@ class Described:
         return any(form.has_outcome for form in self.forms)
 
 
-def scored(program: Program, name: str, data: Mapping[str, Hashable], outcomes: Collection[str]) -> frozenset[Form]:
-    """The forms that the log likelihood `name` scores. Each of the `data` has the identity that is given for it."""
+def scored(
+    program: Program, name: str, data: Mapping[str, Hashable], outcomes: Collection[str]
+) -> tuple[frozenset[Form], frozenset[Form]]:
+    """The forms that the log likelihood `name` scores, and the conditions and indices that choose among them.
+
+    Each of the `data` has the identity that is given for it.
+    """
     values = {key: _of(Form(identity, key in outcomes)) for key, identity in data.items()}
     values |= {key: _of(ESTIMATE) for key in program.names(PARAMETERS)}
     statements = [s for s in program.statements if s.block != MODEL and s.assigned.isdisjoint(values)]
-    _Reader(program).run(statements, values)
+    (reader := _Reader(program)).run(statements, values)
     found = values[name]
-    return (found.variates or found.events) | {form for form in found.forms if form.has_outcome}
+    return (found.variates or found.events) | {form for form in found.forms if form.has_outcome}, frozenset(
+        reader.choices
+    )
 
 
 def _of(form: Form) -> Described:
@@ -109,6 +116,18 @@ class _Reader:
         self.program = program
         self.callers: set[str] = set()
         self.returned = cache(self._returned)
+        self.choices: set[Form] = set()
+
+    def _conditions(self, statement: SimpleStatement, values: Mapping[str, Described]) -> list[Described]:
+        ranges = {
+            end.span for loop in statement.around.loops if not isinstance(loop, tree.While) for end in header(loop)
+        }
+        return [self._described(test, values) for test in statement.around.headers if test.span not in ranges]
+
+    def _choose(self, chosen: Described, *deciding: Described) -> None:
+        if chosen.has_outcome or chosen.variates:
+            self.choices.update(*(value.forms for value in deciding if _is_constant(value)))
+            self.choices.discard(ESTIMATE)
 
     def run(self, statements: Sequence[SimpleStatement], values: dict[str, Described]) -> Described:
         """Update `values`, and return what the statements return."""
@@ -126,11 +145,13 @@ class _Reader:
                     value = self._described(right, values)
                     if operator != "=":
                         value = _applied(operator[:-1].lstrip("."), [self._described(left, values), value], node.span)
-                    replaces = not statement.around.tested and (isinstance(left, tree.Name) or operator != "=")
+                    self._choose(value, *(conditions := self._conditions(statement, values)))
+                    replaces = not conditions and (isinstance(left, tree.Name) or operator != "=")
                     for key in (name.key for name in outside_brackets(left) if isinstance(name, tree.Name)):
                         values[key] = value if replaces else _either(values[key], value)
                 case tree.Jump("return", tree.Expression() as result):
                     returned.append(self._described(result, values))
+                    self._choose(returned[-1], *self._conditions(statement, values))
         return _either(*returned)
 
     def _described(self, root: tree.Node, values: Mapping[str, Described]) -> Described:
@@ -143,9 +164,11 @@ class _Reader:
                 case tree.Indexed() if _is_constant(_either(*operands)):
                     return _applied("[]", operands, node.span)
                 case tree.Indexed() | tree.Parenthesised() | tree.Transpose() | tree.Projection():
+                    self._choose(Described(operands[0].forms), *operands[1:])
                     return operands[0]
                 case tree.Conditional():
-                    return _either(*operands[1:])
+                    self._choose(either := _either(*operands[1:]), operands[0])
+                    return either
                 case tree.Unary(operator) | tree.Binary(operator):
                     return _applied(operator.lstrip("."), operands, node.span)
                 case tree.Call():
@@ -164,6 +187,8 @@ class _Reader:
             return _of(INDEX)
         if function in COPIES | JOINS:
             return arguments[0] if function in COPIES else _either(*arguments)
+        if function == "log_mix" and len(arguments) == 3 and not arguments[0].has_outcome:
+            arguments = [_of(ESTIMATE), *arguments[1:]]  # Whatever the weight is, the two add up to 1.
         if not function.endswith(("_lpdf", *PROBABILITIES)):
             return _applied(function, arguments, call.span)
         forms = frozenset(replace(form.unshifted or form, span=call.span) for form in arguments[0].forms)

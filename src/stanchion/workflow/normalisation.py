@@ -26,6 +26,13 @@ QUANTILES = (0.25, 0.75)
 MASS_ERROR = 0.005
 # scipy aims at an eighth of the error that it is asked for.
 ASKED_ERROR, MOST_INTERVALS = 8 * MASS_ERROR, 30
+# Whole numbers with no more values than this may be categories, whose declaration need not say so.
+MOST_CATEGORIES = 10
+
+
+def is_pointwise(observed: Array, count: int) -> bool:
+    """Whether `count` likelihoods may be one for each value. An autoregression has none for its first few."""
+    return observed.size == count or (observed.ndim == 1 and count < observed.size < 2 * count)
 
 
 def is_normalised(problem: Problem, run: Run, name: str, outcome: str) -> bool:
@@ -38,26 +45,30 @@ def is_normalised(problem: Problem, run: Run, name: str, outcome: str) -> bool:
     program = without_generated(program, set(program.outputs) - {name})
     chosen = np.linspace(0, run.chains * run.length - 1, INTEGRATED_DRAWS).astype(int)
     fitted = np.exp(at_draws(run.draws[name], chosen).reshape(len(chosen), -1))
+    unscored = observed.size - fitted.shape[1]
+    categories = np.unique(observed) if observed.dtype.kind == "i" else np.array([])
 
     def likelihood(given: Mapping[str, Any], row: int, value: float) -> Array:
         column = given[outcome].astype(float)
         column.flat[row] = value
         try:
             values = {**given, outcome: checked(outcome, column, program.types[outcome], given, allow_nan=True)}
-            logs = predictor.some_draws(values, chosen)[name].reshape(len(chosen), -1)[:, row]
+            logs = predictor.some_draws(values, chosen)[name].reshape(len(chosen), -1)[:, row - unscored]
         except (InputError, ComputationError):  # It lies outside the support.
             return np.zeros(len(chosen))
         return np.nan_to_num(np.exp(logs))
 
     def has_unit_mass(row: int) -> bool:
         # Each value costs a loading of the data, so the row stands alone if that gives it the fit's likelihood.
-        for given, place in (*_alone(problem, outcome, row), (problem.data.values, row)):
+        for given, place in (*([] if unscored else _alone(problem, outcome, row)), (problem.data.values, row)):
             at = cache(partial(likelihood, given, place))
-            if np.allclose(at(observed.flat[row]), fitted[:, row], 1e-4, 0):
+            if np.allclose(at(observed.flat[row]), fitted[:, row - unscored], 1e-4, 0):
+                if 1 < len(categories) <= MOST_CATEGORIES and np.allclose(sum(map(at, categories)), 1, 0, MASS_ERROR):
+                    return True
                 return np.allclose(_mass(at, observed.flat[row]), 1, 0, MASS_ERROR)
         return False
 
-    order = np.argsort(observed, axis=None)
+    order = unscored + np.argsort(observed.ravel()[unscored:])
     with Monitor(progress=None) as monitor, np.errstate(all="ignore"):
         predictor = Predictor(problem, program, run, problem.seed, monitor)
         return all(map(has_unit_mass, {int(order[int(quantile * len(order))]) for quantile in QUANTILES}))

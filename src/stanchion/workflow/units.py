@@ -14,14 +14,20 @@ from stanchion.language.indexing import size_variables
 from stanchion.language.quoting import quoted
 from stanchion.language.variates import scored
 from stanchion.nuts.posterior import Posterior
-from stanchion.workflow.normalisation import is_normalised
+from stanchion.workflow.normalisation import is_normalised, is_pointwise
 
 
 def require_same_units(scores: Mapping[str, "Score"]) -> None:
     for (one, ours), (other, theirs) in combinations(scores.items(), 2):
-        if not ours.forms or not theirs.forms or ours.is_written_like(theirs):
+        if ours.is_written_like(theirs) or any(not (score.forms or score.pointwise) for score in (ours, theirs)):
             continue
         for name, score in ((one, ours), (other, theirs)):
+            if not score.density_of and not score.pointwise:
+                raise InputError(
+                    f"{one!r} and {other!r} may score different observations, or the same in other units: {score.name} "
+                    f"of {name!r}, from {score.cause}, cannot be checked without one value for each value of the data. "
+                    "Write it as one of Stan's distributions of the data as given, or transform them alike in both."
+                )
             if not score.density_of:
                 raise InputError(
                     f"{one!r} and {other!r} score different observations, or the same in other units: {score.name} "
@@ -43,30 +49,31 @@ class Score:
         observed = [key for key in self.inputs if key in self.program.observed]
         self.outcomes = observed or [key for key in self.inputs if self.data[key].ndim]
         self.identities = {key: _identity(self.data[key]) for key in self.inputs}
-        self.forms = scored(self.program, name, self.identities, self.outcomes)
+        self.forms, self.choices = scored(self.program, name, self.identities, self.outcomes)
         self.transformed = [form for form in self.forms if form.identity not in self.identities.values()]
+        count = posterior.draws[name][0, 0].size
+        self.pointwise = [key for key in self.outcomes if is_pointwise(self.data[key], count)]
 
     @property
     def cause(self) -> str:
-        span = min(form.span for form in self.transformed or self.forms)
+        span = min((form.span for form in self.transformed or self.forms), default=(0, 0))
         return quoted(self.program.source, span if any(span) else self.program.variables[self.name].node.span)
 
     def is_written_like(self, other: "Score") -> bool:
         if self.forms != other.forms or any(form.has_parameters for form in self.forms):
             return False
-        # Among several forms, a switch in the data may choose.
+        # Among several forms, a switch in the data or in the program may choose.
         switches = {key for key in self.inputs if not self.data[key].ndim} - size_variables(self.program)
         is_switched = any(self.identities[key] != other.identities[key] for key in switches.intersection(other.inputs))
-        return not (self.transformed and len(self.forms) > 1 and is_switched)
+        return not (self.transformed and len(self.forms) > 1 and (is_switched or self.choices != other.choices))
 
     @cached_property
     def density_of(self) -> set[frozenset[Hashable]]:
         """Each set of data of which it is shown to be a density, in their own units."""
-        if not self.transformed:
+        if self.forms and not self.transformed:
             return {frozenset(form.identity for form in self.forms)}
-        count = self.posterior.draws[self.name][0, 0].size
-        pointwise = [key for key in self.outcomes if self.data[key].size == count]
-        normalised = [key for key in pointwise if is_normalised(runnable(self.problem), self.posterior, self.name, key)]
+        problem = runnable(self.problem)
+        normalised = [key for key in self.pointwise if is_normalised(problem, self.posterior, self.name, key)]
         return {frozenset({self.identities[key]}) for key in normalised}
 
 
