@@ -287,6 +287,67 @@ def test_a_summary_that_could_be_either_is_refused():
         fit.predict(NEW)
 
 
+MU = "vector[N] mu = a + b * (%s); "
+
+
+@pytest.mark.parametrize(
+    ("data", "result", "exact"),
+    [
+        ("vector[N] p = X[, 1] / sum(X[, 1]);", "dot_product(p, mu)", lambda mu: mu @ U[:, 0] / U[:, 0].sum()),
+        ("vector[N] p = rep_vector(1.0 / N, N);", "dot_product(p, mu)", lambda mu: mu.mean(-1)),
+        ("vector[N] c = y - mean(y);", "dot_self(y - mu) / dot_self(c)", lambda mu: ((u - mu) ** 2).mean(-1) / u.var()),
+    ],
+)
+def test_weights_that_the_posterior_had_no_use_for_suit_the_rows_that_they_sum(data, result, exact):
+    new = simple(data, "x", generated=f"{MU} real r = {result};").predict(NEW | {"y": u})
+    np.testing.assert_allclose(new["r"], exact(new["mu"]))
+
+
+def test_the_spread_of_centred_values_is_that_of_the_data():
+    fit = simple("vector[N] z = x - mean(x); z /= sd(z);", generated="real slope = b / sd(x);")
+    np.testing.assert_allclose(fit.predict(NEW)["slope"], fit["b"] / sd)
+
+
+def test_a_number_of_rows_that_gives_a_shape_is_the_new_one():
+    fit = simple("matrix[N, 2] Z = to_matrix(to_vector(X), N, 2); vector[N] z = identity_matrix(N) * Z[, 2];")
+    np.testing.assert_allclose(fit.predict(NEW)["mu"], fit["a"][..., None] + fit["b"][..., None] * U[:, 1])
+
+
+def test_a_summary_of_centred_values_is_not_the_centre_again():
+    fit = simple("vector[N] z = x - mean(x);", generated="real shift = mean(z); real centre = mean(to_array_1d(x));")
+    new = fit.predict(NEW)
+    assert_all_draws(new["shift"], u.mean() - m)
+    assert_all_draws(new["centre"], m)
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ({"data": "vector[N] z = x - mean(x);", "generated": "real r = a + b * mean(z);"}, "mean(z)"),
+        ({"parameters": "vector[N] z = b * x - mean(b * x);", "generated": "real r = mean(exp(z));"}, "mean(exp(z))"),
+        ({"term": "softmax(b * x)"}, "softmax(b * x)"),
+        ({"parameters": "vector[N] z = exp(b * x) / sum(exp(b * x));"}, "sum(exp(b * x))"),
+        ({"term": "x", "generated": MU + "vector[N] part = mu / N; real r = sum(part);"}, "N"),
+        ({"data": "real W = sum(x);", "term": "x / W", "generated": MU + "real r = x' * mu / W;"}, "sum(x)"),
+    ],
+    ids=str,
+)
+def test_averages_and_shares_that_could_be_either_are_refused(program, cause):
+    with pytest.raises(InputError, match=re.escape(f"whether `{cause}`")):
+        simple(**program).predict(NEW)
+
+
+def test_changed_data_without_rows_do_not_move_a_centre():
+    code = """data { int N; vector[N] x; vector[N] y; array[N] int g; real dose; vector[3] q; } parameters { real b; }
+    transformed parameters { vector[N] z = dose * x - mean(dose * x) + q[g] - mean(q); }
+    model { y ~ normal(b * z, 1); } generated quantities { array[N] real mu = normal_rng(z, 1e-12); }"""
+    data = {"x": x, "y": y, "g": g, "dose": 1, "q": GROUP_MEANS}
+    fit = st.Model.from_code(code, "embedded").sample(data, seed=1, draws=5, survey=False)
+    assert_all_draws(fit.predict({"dose": 2})["mu"], fit["z"] + x)
+    with pytest.raises(InputError, match=r"whether `mean\(q\)`"):
+        fit.predict({"q": GROUP_MEANS + 1})
+
+
 def test_the_first_row_may_be_an_origin_while_the_last_starts_a_forecast():
     fit = simple(term="x - x[1]", generated="real next = a + b * (x[N] + 1 - x[1]);")
     np.testing.assert_allclose(fit.predict(NEW)["next"], fit["a"] + fit["b"] * (u[-1] + 1 - x[0]))

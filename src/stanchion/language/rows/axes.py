@@ -44,6 +44,8 @@ OVER_COLUMNS = {
 }  # fmt: skip
 NORMALISERS = {"softmax", "log_softmax", "qr_thin_Q"}
 CONVERSIONS = {"to_vector": "v", "to_row_vector": "h", "to_array_1d": "a", "to_matrix": "vh", "to_array_2d": "aa"}
+# Their whole-number arguments only give the result's shape.
+SHAPED = {"to_matrix", "identity_matrix", "csr_matrix_times_vector", "csr_to_dense_matrix"}
 # The axes that each makes from its size arguments, which come first unless a value is repeated.
 FILLED = {
     f"{how}_{kind}": axis

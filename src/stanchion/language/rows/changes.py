@@ -37,5 +37,8 @@ class Changes:
         written = [size for name in with_rows for size in program.types[name].sizes if printed(size) in self.sizes]
         self.counts = {name for name in identifiers(*written) if name in changed and name not in arrays}
         self.settings = self.changed - with_rows - self.counts
+        # A number that the fit used, such as a dose, may change the value of every row.
+        if self.settings & program.fitted:
+            self.sizes |= observed
         self.columns = {name for name, size in along.items() if size in observed}
         self.parameter_sizes = {size for name in program.names(PARAMETERS) for size in program.sizes[name]}

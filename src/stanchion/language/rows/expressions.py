@@ -77,7 +77,7 @@ class Expressions(ABC):
                 divisor = operands[operator == "/"].axes
                 if has_rows(divisor):
                     return self._result(node, operator, operands, "U", Effect.UNKNOWN)
-                return self.combined(*operands, axes=operands[operator != "/"].axes)
+                return self.combined(*operands, axes=operands[operator != "/"].axes).after(operator)
             case tree.ArrayLiteral():
                 return self.combined(*operands, axes="a" + joined(*operands).axes)
             case tree.RowVectorLiteral():
@@ -87,6 +87,8 @@ class Expressions(ABC):
             case tree.Call(function):
                 called: Value = yield self.call(node, function, operands)
                 return called
+            case tree.Binary(operator):
+                return self.combined(*operands).after(operator)
         return self.combined(*operands)
 
     def _variable(self, name: tree.Name) -> Value:
@@ -115,10 +117,15 @@ class Expressions(ABC):
             self.flow.companions.setdefault(place, set()).update(value.bare - {place})
         return value
 
-    def summary(self, node: tree.Node, operation: str, value: Value, variable: str = "") -> Value:
+    def summary(
+        self, node: tree.Node, operation: str, value: Value, variable: str = "", is_of_rows: bool = True
+    ) -> Value:
         """Record that `value`, which no longer has rows, is a summary of them."""
         place = Place(self.frame.site, node.span, variable)
-        self.flow.summaries[place] = Summary(node, operation, value.origins, self.frame.holder)
+        steps = value.steps - {"+", "-"} if operation in ("sd", "variance") else value.steps  # A shift leaves these.
+        self.flow.summaries[place] = Summary(
+            node, operation, value.origins, self.frame.holder, steps, is_of_rows=is_of_rows
+        )
         # A summary of predictions is only as right as the rows that it adds up.
         is_of_predictions = operation != ONE_ROW and not self.is_fixed(value)
         doubts = frozenset(d for d in value.doubts if is_of_predictions and d.variable in self.program.fitted)
@@ -134,8 +141,10 @@ class Expressions(ABC):
     def _result(self, node: tree.Node, operation: str, operands: Sequence[Value], shape: str, effect: Effect) -> Value:
         value = self.combined(*operands, axes=shape)
         spanning = [operand for operand in operands if has_rows(operand.axes) and operand.differs]
+        if effect is Effect.SUMMARY and not spanning and self._is_of_changed_list(operands, value):
+            return self.summary(node, operation, value, is_of_rows=False)
         if effect is Effect.ROW_BY_ROW or not spanning:
-            return value
+            return value if operation in axes.CONVERSIONS else value.after(operation)
         if effect is Effect.SUMMARY and not value.row_loops:
             return self.summary(node, operation, value)
         if effect is Effect.NORMALISES and not value.row_loops:
@@ -143,6 +152,10 @@ class Expressions(ABC):
         # Within a loop over rows, a summary of a window of them goes by their order.
         is_window = effect is Effect.SUMMARY and all(operand.row_loops for operand in spanning)
         return value.doubting(node, is_window or effect is Effect.BY_ORDER)
+
+    def _is_of_changed_list(self, operands: Sequence[Value], result: Value) -> bool:
+        lists = {name for name in self.changes.settings if self.program.sizes[name] and name in self.program.fitted}
+        return self.is_fixed(result) and not result.row_loops and any(v.axes and v.origins & lists for v in operands)
 
     def is_rows(self, size: tree.Node, value: Value) -> bool:
         """Whether an axis or a loop of this size runs over the rows."""
@@ -174,7 +187,7 @@ class Expressions(ABC):
         if (by := selection.by) is None:
             return Value()
         if axis.islower():
-            return by.as_size() if selection.keeps_axis and by.is_count else by
+            return by.as_size() if selection.keeps_axis and by.is_count else replace(by, steps=frozenset())
         # It says which rows are meant, and those are among the new ones.
         row = Value(origins=by.origins - {COUNT}, is_new=by.differs, loops=by.loops, row_loops=by.loops)
         return row if by.position or base.is_random or not base.differs else row.doubting(node, is_order=True)
@@ -213,6 +226,8 @@ class Expressions(ABC):
             return self._filled(node, arguments)
         if isinstance(node, tree.Call) and (selections := _selections_by(node, arguments[1:])):
             return self._selected(node, arguments[0], selections)
+        if function in axes.SHAPED:
+            arguments = [value.as_size() if value.is_count and not value.axes else value for value in arguments]
         return self._result(node, function, arguments, *axes.called(function, [value.axes for value in arguments]))
 
     def _size(self, node: tree.Node, function: str, measured: Value) -> Value:

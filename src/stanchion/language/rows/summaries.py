@@ -7,16 +7,27 @@ Where the program does not show which is meant, a summary is ambiguous.
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
 from stanchion.language.program import DATA, GENERATED, PARAMETERS, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.rows.axes import has_rows
 from stanchion.language.rows.changes import Changes
 from stanchion.language.rows.statements import trace_rows
-from stanchion.language.rows.values import COUNT, DRAWN_AFRESH, LEFT_BY_LOOP, ONE_ROW, Place, Value
+from stanchion.language.rows.values import COUNT, DRAWN_AFRESH, LEFT_BY_LOOP, ONE_ROW, TOTAL, Place, Value
 
-type Signature = tuple[str, frozenset[str]]
 
-COUNTING: Signature = (COUNT, frozenset())
+class Signature(NamedTuple):
+    """What a summary does to which data, which is the same wherever it is written."""
+
+    operation: str
+    origins: frozenset[str] = frozenset()
+    steps: frozenset[str] = frozenset()
+
+
+COUNTING = Signature(COUNT)
+# These grow with the number of rows, so one over the fit's rows is no match for one over the new.
+TOTALS = {"sum", "dot_product", "*", "log_sum_exp", "softmax", "log_softmax", TOTAL}
 
 
 class Summaries:
@@ -34,6 +45,8 @@ class Summaries:
             value for name, value in self.flow.values.items() if name in program.variables and has_rows(value.axes)
         ]
         self._applied = {place for value in row_wise for place in value.applied}
+        self._summed = {place for value in outputs if not has_rows(value.axes) for place in value.applied}
+        self._in_rows = self._known(*(value for value in outputs if has_rows(value.axes)))
         self.frozen: set[Place] = set()
         self.ambiguous: set[Place] = set()
         # A number of rows follows the summaries that it is combined with, so those are settled first.
@@ -55,9 +68,16 @@ class Summaries:
         return [other for other in found if other in self._all and self._all[other].operation != COUNT]
 
     def _signatures(self, place: Place) -> set[Signature]:
-        """What it does to which data, which is the same wherever it is written."""
         parts = [self._all[part] for part in (place, *self._all[place].within) if part in self._all]
-        return {COUNTING if s.operation == COUNT else (s.operation + s.row, s.origins - {COUNT}) for s in parts}
+        return {
+            COUNTING if s.operation == COUNT else Signature(s.operation + s.row, s.origins - {COUNT}, s.steps)
+            for s in parts
+        }
+
+    def _is_total(self, place: Place) -> bool:
+        """Not one that is divided by the number of rows."""
+        found = self.flow.companions.get(place, set()) & self._all.keys()
+        return self._all[place].operation in TOTALS and all(self._all[other].operation != COUNT for other in found)
 
     @cached_property
     def _scalings(self) -> set[Place]:
@@ -73,25 +93,39 @@ class Summaries:
         summary = self._all[place]
         if DRAWN_AFRESH in summary.origins:
             return False
-        if place in self._scalings or place in self.flow.declared.summaries:
+        if place in self.flow.declared.summaries:
             return True
         if summary.operation == COUNT:
-            return self._is_the_fits_count(place)
+            return place in self._scalings or self._is_the_fits_count(place)
         is_repeated = not self._signatures(place).isdisjoint(self._relied_on - {COUNTING})
+        if not summary.is_of_rows:  # `mean(q)` may be a centre, and `sum(q)` a dose.
+            return None if is_repeated else False
+        is_similar = any(
+            (ours.operation, ours.origins) == (theirs.operation, theirs.origins)
+            for ours, theirs in product(self._signatures(place), self._relied_on - {COUNTING})
+        )
         if not self._is_of_data(place):
-            return is_repeated
-        if place in self._applied or self._was_fitted(place):
+            if is_repeated:  # Shares that added up to 1 in the fit may be meant to do so again.
+                return None if self._is_total(place) else True
+            return None if is_similar else False
+        if place in self._scalings or self._was_fitted(place):
             return True
+        is_related = any(s.origins & summary.origins and s.origins.isdisjoint(self._varying) for s in self._relied_on)
+        if place in self._applied:
+            return is_related or self._scales_as_in_the_fit(place)
         # In `mean(y_rep) > mean(y)` the new y is meant, and in `mean(z_rep) * sd(y)` the fit's.
         if any(not self._is_of_data(other) and not self._is_the_fits(other) for other in self._companions(place)):
-            return None if is_repeated else False
+            return None if is_similar else False
         if is_repeated:
             return True
         # `sum(x) / N` may stand for the fit's `mean(x)`, or be about the new rows. A last row starts a forecast.
-        is_related = any(
-            origins & summary.origins and origins.isdisjoint(self._varying) for _, origins in self._relied_on
-        )
         return None if is_related and place in self._in_estimates and summary.operation != ONE_ROW else False
+
+    def _scales_as_in_the_fit(self, place: Place) -> bool | None:
+        """For one that the posterior had no use for. Weights `w / sum(w)` must suit the rows that they average."""
+        if place not in self._summed or not self._parameters:
+            return True
+        return None if place in self._in_rows else False
 
     def _was_fitted(self, place: Place) -> bool:
         return place in self.flow.posterior.summaries and place not in self.flow.observed
@@ -100,9 +134,11 @@ class Summaries:
         companions = self._companions(place)
         if any(other not in self.frozen for other in companions):
             return False
-        if place in self._applied or self._was_fitted(place):
+        if self._was_fitted(place):
             return True
         counts = [other for other in self._scalings if COUNTING in self._signatures(other)]
+        if place in self._applied:
+            return bool(companions or counts) or self._scales_as_in_the_fit(place)
         if companions:
             return True if counts else None
         scales_rows = any(self._all[other].operation == COUNT and not self._companions(other) for other in counts)
@@ -112,9 +148,13 @@ class Summaries:
         """An ambiguous summary that a variable depends on or, if it has rows, one that is over the new rows."""
         value = self.flow.values[name]
         places = self._known(value) & self.ambiguous
+        live = {place for place in self._known(value) - self.frozen if self._all[place].is_of_rows}
         if has_rows(value.axes):
-            live = (self._known(value) & value.applied) - self.frozen
-            places |= {place for place in live if self._all[place].operation not in (ONE_ROW, COUNT)}
+            places |= {place for place in live & value.applied if self._all[place].operation not in (ONE_ROW, COUNT)}
+        # In `dot_product(w, mu) / W`, a total that the fit relied on would be set against one of the new rows.
+        totals = {place for place in live if self._all[place].operation in TOTALS}
+        kept = filter(self._is_total, self._known(value) & self.frozen)
+        places |= {place for place in kept if totals.intersection(self._companions(place))}
         return min(places, default=None)
 
     def is_as_fitted(self, name: str) -> bool:

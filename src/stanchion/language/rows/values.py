@@ -30,14 +30,18 @@ class Summary(NamedTuple):
 
     Attributes:
         holder: The variable whose statement it stands in.
+        steps: The functions and operators that its data went through first.
         within: The summaries that it is made of, if it is a call of the program's own function.
+        is_of_rows: False if it is of other changed data, such as a short list.
     """
 
     node: tree.Node
     operation: str
     origins: frozenset[str]
     holder: str
+    steps: frozenset[str]
     within: frozenset[Place] = frozenset()
+    is_of_rows: bool = True
 
     @property
     def row(self) -> str:
@@ -56,7 +60,7 @@ class Doubt(NamedTuple):
 @dataclass(frozen=True)
 class Value:
     """Attributes:
-    origins: The data and parameters that it is computed from.
+    origins: The data and parameters that it is computed from, by the functions and operators in `steps`.
     is_new: Whether new data change it other than through its `summaries`.
     is_count: Whether it is worked out from the number of rows and constants alone.
     position: The loop over rows whose variable it is.
@@ -75,6 +79,7 @@ class Value:
     applied: frozenset[Place] = frozenset()
     bare: frozenset[Place] = frozenset()
     doubts: frozenset[Doubt] = frozenset()
+    steps: frozenset[str] = frozenset()
 
     @property
     def differs(self) -> bool:
@@ -98,6 +103,9 @@ class Value:
         """A simulated series may depend on itself, since the fit has no values for it to keep."""
         return self if self.is_random else replace(self, doubts=self.doubts | {Doubt(node.span, is_order)})
 
+    def after(self, step: str) -> "Value":
+        return replace(self, steps=self.steps | {step.lstrip(".")})
+
     def as_size(self) -> "Value":
         """A number of rows that only says how many there are is always the new one."""
         return Value(is_new=self.differs, loops=self.loops, row_loops=self.row_loops)
@@ -118,6 +126,7 @@ def joined(*values: Value, axes: str | None = None) -> Value:
         frozenset().union(*(value.applied for value in values)),
         frozenset().union(*(value.bare for value in values)),
         frozenset().union(*(value.doubts for value in values)),
+        frozenset().union(*(value.steps for value in values)),
     )
 
 
