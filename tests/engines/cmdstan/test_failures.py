@@ -13,6 +13,7 @@ from engines.processes import children, is_running, running_chains, wait_until
 
 import stanchion as st
 from stanchion.core.errors import ComputationError, LimitError, ShapeError
+from stanchion.engines.cmdstan.executable import Executable
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")
 
@@ -63,6 +64,21 @@ def busy_children():
 def test_an_index_out_of_range_is_an_error_with_its_line(model, block, survey):
     with pytest.raises(ShapeError, match=r"index 3 out of range.*line 4"):
         model.sample(data(block, INDEX), seed=1, survey=survey)
+
+
+def test_an_index_that_is_out_of_range_everywhere_ends_the_search_early(monkeypatch):
+    code = """data { array[2] int g; vector[2] y; } parameters { vector[3] a; }
+    model { a ~ std_normal(); y ~ normal(a[g], 1); }"""
+    model, runs, run = st.Model.from_code(code, "cmdstan"), [], Executable.run
+
+    def counted(*arguments, **options):
+        runs.append(arguments)
+        assert len(runs) < 20
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(Executable, "run", counted)
+    with pytest.raises(ShapeError, match=r"index 4 out of range.*line 2"):
+        model.sample({"g": [1, 4], "y": [0, 0]}, seed=1)
 
 
 def test_an_index_out_of_range_is_no_rejection_to_the_other_methods(engine):

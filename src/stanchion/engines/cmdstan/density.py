@@ -29,6 +29,8 @@ from stanchion.language.rewriting import transforms_only
 WORK_PER_PROCESS, FEWEST_SHARED_POINTS = 20_000, 25
 REJECTED = "during log_prob"
 BOUND_PROBES = 4
+# A fault at every one of this many first points would stop a chain too, and a search would pay a process a point.
+FAILED_STARTS = 5
 
 
 class LogProb:
@@ -36,6 +38,7 @@ class LogProb:
 
     def __init__(self, executable: Executable, dim: int) -> None:
         self.executable, self.dim, self.budget = executable, dim, Budget()
+        self._has_accepted = False
 
     def log_density(self, points: Array) -> Array:
         return self.gradient(points)[0]
@@ -62,6 +65,7 @@ class LogProb:
                     raise executable.failure(outcome, "CmdStan")
                 done = np.concatenate([table[:0], *output.Reader(result).batches()])
                 table[rows[: len(done)]] = done
+                self._has_accepted |= bool(len(done))
                 if outcome.status:
                     self._stopped_at(points[rows[len(done)]], outcome.output.partition(REJECTED)[2])
                 pending[job] = rows[len(done) + 1 :]  # CmdStan stops at the first point that is rejected.
@@ -107,15 +111,16 @@ def _has_computed_bounds(program: Program) -> bool:
 class CmdStanDensity(LogProb):
     """CmdStan has no method that constrains a point, so stanli does that from the parameters block alone.
 
-    If `strict`, a fault that would stop Stan's sampler, such as an index out of range, is raised.
+    If `strict`, a fault that would stop Stan's sampler, such as an index out of range, is raised. If the density is
+    `for_starts`, it is raised only while no point has been accepted.
     """
 
     in_process = False
 
-    def __init__(self, executable: Executable, strict: bool = False) -> None:
+    def __init__(self, executable: Executable, strict: bool = False, for_starts: bool = False) -> None:
         transforms = executable.problem.variant(transforms_only(without_external(executable.program)))
         self.transforms = EmbeddedDensity(transforms, executable.monitor)
-        self._strict = strict
+        self._strict, self._for_starts, self._stops = strict, for_starts, 0
         self._rejections: set[str] = set()
         super().__init__(executable, self.transforms.dim)
 
@@ -128,7 +133,9 @@ class CmdStanDensity(LogProb):
     def _stopped_at(self, point: Array, reason: str) -> None:
         """log_prob reports a rejection and a fault alike. Starting a chain there tells them apart, once for each."""
         kind = re.sub(r"-?(\d[\d.e+-]*|inf|nan)", "", reason) + str(re.findall(LOCATION, reason))
-        if not self._strict or kind in self._rejections:
+        self._stops += 1
+        cannot_start = self._for_starts and not self._has_accepted and self._stops >= FAILED_STARTS
+        if not (self._strict or cannot_start) or kind in self._rejections:
             return
         executable = self.executable
         values = without_empty(as_initial_values(executable.program, parameters_at(self, point)))

@@ -55,7 +55,7 @@ class CmdStanEngine:
         """The density as the compiled program computes it."""
         try:
             # The survey goes where no chain would, so a fault that it alone meets does not stop a fit.
-            density = CmdStanDensity(self._executable, strict=not self._for_nuts)
+            density = CmdStanDensity(self._executable, strict=not self._for_nuts, for_starts=self._for_nuts)
         except (InputError, ProgramError) as error:
             raise UnsupportedError(str(error), str(error)) from None
         if difference := density.bounds_difference(density.transforms):

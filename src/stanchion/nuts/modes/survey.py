@@ -91,7 +91,8 @@ def survey(engine: Engine, rng: np.random.Generator, inits: Sequence[Mapping[str
     space = SearchSpace(density, reach_of(engine.problem), rng)
     given = np.reshape([density.unconstrain(values) for values in inits[:MOST_INITS]], (-1, density.dim))
     near = rng.uniform(-2, 2, (4, density.dim))
-    density.gradient(near[:1])  # The first call of a density sets up its workspace.
+    # The first call of a density sets up its workspace. The user's starts may be the only ones that it accepts.
+    density.gradient(given if len(given) else near[:1])
     started = time.monotonic()
     log_densities = density.gradient(near)[0]
     patience = (time.monotonic() - started) * (
