@@ -18,6 +18,7 @@ from stanchion.core.monitor import Monitor
 from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded.compiler import unoptimised
+from stanchion.engines.embedded.complaints import read
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.embedded.failures import Failures
@@ -75,13 +76,19 @@ class Worker:
 def _prepare(lowering: bool) -> None:
     # This process can be stopped, so no program needs to go to yet another.
     _replace(placed, lambda program, constants, monitor, *arguments: Handle(*arguments))
-    Failures.in_loading = lambda _: None  # The search for a refusal's line takes longer than all the rest.
+    # The search for a line takes longer than all the rest. It matters only in that it may turn a fault into a refusal.
+    search = Failures.in_loading
+    Failures.in_loading = lambda failures: search(failures) if _is_speculative_fault(sys.exception()) else None
     _replace(refuse_unshown, lambda _: None)  # The study is what decides that list.
     if not lowering:
         _replace(rightly_fused, lambda program, load: load(program, ()))
         _replace(lowered, lambda program, *_: program)
         _replace(unoptimised, lambda text, fast_math: stanli.stan_to_mir(text, fast_math=fast_math))
         translate.cache_clear()
+
+
+def _is_speculative_fault(error: BaseException | None) -> bool:
+    return isinstance(error, ShapeError) and read(str(error.__context__)).is_speculative
 
 
 def _replace(function: Callable[..., object], substitute: Callable[..., object]) -> None:

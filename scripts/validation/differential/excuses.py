@@ -89,13 +89,13 @@ EXCUSES = (
     ),
     Excuse(
         "The engine stops at inputs of no dimensions to a Gaussian process, which would crash stanli",
-        r"gp_\w+\(array\[\] vector.*, empty",
+        r"gp_\w+\((data )?array\[\] vector.*, empty",
         {"rejects": ANY},
     ),
     Excuse("The adjoint solver works to tolerances of 1e-9 a step", "ode_adjoint", {"gradient": 1e-7}),
     Excuse(
-        "CmdStan reads past the end of a short argument in Fréchet and lognormal cdfs and multi_normal_cholesky_rng",
-        r"((frechet|lognormal)_l?c?cdf|multi_normal_cholesky_rng)\(.*, short",
+        "CmdStan reads past the end of a short argument in Fréchet and lognormal cdfs and multi_normal's _rngs",
+        r"((frechet|lognormal)_l?c?cdf|multi_normal\w*_rng)\(.*, short",
         {"rejects": ANY},
     ),
 )

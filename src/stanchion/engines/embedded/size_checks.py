@@ -56,8 +56,10 @@ CALL_OF_EXPRESSION = re.compile(r"\w\((?!\w+\))")
 def with_size_checks(program: Program) -> Program:
     """This comes last, since a check would otherwise be taken for a branch that needs a guard."""
     shapes = Shapes(program)
+    # Braces around a `return` could hide it from stanc, so they go only where one statement must stay one.
+    in_braces = {s.span for node in tree.find(tree.Compound, *program.blocks.values()) for s in node.statements}
     edits = [edit for statement in program.all_statements for edit in _checked(program, shapes, statement)]
-    return edited(program, edits)
+    return edited(program, [(span, text if span in in_braces else f"{{ {text} }}") for span, text in edits])
 
 
 def _checked(program: Program, shapes: Shapes, statement: SimpleStatement) -> Iterator[Edit]:
@@ -87,8 +89,7 @@ def _checked(program: Program, shapes: Shapes, statement: SimpleStatement) -> It
         nothing = tree.Number("1.0" if use.function.endswith("_cdf") else "0.0")
         return tree.Conditional(tree.Name(sparing[use.span]), use, nothing)
 
-    text = before + printed(tree.rewritten(node, spared)) + after
-    yield node.span, text if statement.declarators else f"{{ {text} }}"
+    yield node.span, before + printed(tree.rewritten(node, spared)) + after
 
 
 def _called(program: Program, node: Node) -> tuple[str, tuple[Expression, ...]] | None:
@@ -133,7 +134,7 @@ def _mismatches(program: Program, shapes: Shapes, statement: Node) -> Iterator[s
 def _crashes(program: Program, shapes: Shapes, statement: Node) -> Iterator[str]:
     for node in tree.walk(statement, into=surely_evaluated):
         function, arguments = _called(program, node) or ("", ())
-        if function in KERNELS and (inputs := shapes.of(arguments[0])) and inputs.inner:
+        if function in KERNELS and len(arguments) == 3 and (inputs := shapes.of(arguments[0])) and inputs.inner:
             yield f"({inputs.outer[0]}) > 0 && ({inputs.inner[0]}) == 0"
 
 
@@ -162,7 +163,8 @@ def _resizings(shapes: Shapes, statement: Node) -> Iterator[str]:
 def _has_elements(shapes: Shapes, distribution: str, arguments: tuple[Expression, ...]) -> str | None:
     """A test for there being any terms, where stanli would fail if there were none."""
     found: list[Shape | None] = []
-    if distribution in ("categorical_logit_glm", "ordered_logistic", "ordered_probit"):
+    has_one_set_of_cuts = distribution == "ordered_logistic" and (cuts := shapes.of(arguments[2])) and not cuts.outer
+    if distribution == "categorical_logit_glm" or has_one_set_of_cuts:
         found = [shapes.of(arguments[0])]
     elif distribution in DISCRETE and shapes.of(arguments[0]) == SCALAR:
         found = list(map(shapes.of, arguments[1:]))
