@@ -42,6 +42,8 @@ def error_for(program: Program, complaint: Complaint, steps: Sequence[Step]) -> 
         return refusal(program, _gap(program, complaint, steps))
     fault, particulars = FAULTS[complaint.cause], _in_users_names(program, complaint.particulars)
     particulars = particulars and f" ({particulars})"
+    if not steps and complaint.is_speculative:
+        return refusal(program, f"it compiles branches that may never be taken, and in one {fault}")
     if not steps:
         return ShapeError(f"{program.source.name}: {fault}{particulars}.")
     place, quoted = _place(program, steps[-1].node, steps), _quoted(steps[-1])

@@ -104,7 +104,9 @@ class Regions:
         if not isinstance(region, If):
             return replace(region, body=Compound((opening, region.body))) if opening else region
         if region.span in self._in_loops and self._contents[region.span].declares:
-            region = replace(region, condition=tree.Binary("&&", UNDECIDED, region.condition))
+            # Where it can, a condition that is known to be false goes first, so that its branch is never compiled.
+            tests = (UNDECIDED, region.condition) if region.otherwise else (region.condition, UNDECIDED)
+            region = replace(region, condition=tree.Binary("&&", *tests))
         return replace(region, then=Compound((opening, region.then))) if opening else region
 
     @cached_property
