@@ -22,14 +22,14 @@ ZERO, ONE = Number("0"), Number("1")
 ELEMENT_RANKS = {"vector": 1, "row_vector": 1, "matrix": 2}
 
 
-def without_loop_jumps(statement: Statement) -> Statement:
+def without_loop_jumps(statement: Statement, keep_breaks: bool) -> Statement:
     def structured(loop: Node) -> Node:
         """Its inner loops have lost their jumps already."""
         if not isinstance(loop, tree.While | tree.For | tree.ForEach):
             return loop
         if jumps(loop.body, "continue"):
             loop = replace(loop, body=_flagged(loop.body, "continue", Name(f"stanchion_skipping_{loop.span[0]}")))
-        if jumps(loop.body, "break"):
+        if not keep_breaks and jumps(loop.body, "break"):
             return _flagged(loop, "break", Name(f"stanchion_broken_{loop.span[0]}"))
         return loop
 
@@ -44,9 +44,14 @@ def jumps(body: Node, keyword: str) -> list[Jump]:
     return [node for node in walk(body, into=inner_statements) if isinstance(node, Jump) and node.keyword == keyword]
 
 
+def has_early_return(function: tree.FunctionDefinition) -> bool:
+    body = function.body
+    return body is not None and any(jump is not body.statements[-1] for jump in jumps(body, "return"))
+
+
 def with_one_exit(function: tree.FunctionDefinition) -> tree.FunctionDefinition:
     body, kind = function.body, function.returns
-    if not body or all(jump is body.statements[-1] for jump in jumps(body, "return")):
+    if not (body and has_early_return(function)):
         return function
     # Stan lets an empty container take a value of any size.
     empty = tree.Type(kind.kind, (ZERO,) * kind.array_rank, (), (ZERO,) * ELEMENT_RANKS.get(kind.kind, 0))

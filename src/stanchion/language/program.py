@@ -147,6 +147,13 @@ class Program:
                     callers[callee].add(definition.name)
         return reachable(callers, holding)
 
+    def functions_called(self, *nodes: tree.Node) -> set[str]:
+        """Those of its own that these very nodes call, directly or not."""
+        callees = defaultdict(set)
+        for definition in find(tree.FunctionDefinition, *self._top_level(FUNCTIONS)):
+            callees[definition.name] |= {name for node in find(tree.Node, definition) if (name := self.callee(node))}
+        return reachable(callees, [name for node in nodes if (name := self.callee(node))])
+
     @property
     def density_blocks(self) -> list[tree.ProgramBlock]:
         """Those whose statements may run in each evaluation of the density."""

@@ -34,9 +34,25 @@ def _as_one(program: Program, loop: tree.For) -> tree.Assignment | None:
     declared = program.types[left.base.key]
     if declared.kind != "vector" or declared.array_rank or left.base in find(Name, body.value):
         return None
+    if any(_divides_integers(program, node) for node in find(Binary, body.value)):
+        return None
     if find(tree.Call, loop) or not (value := _widened(body.value, counter, span)):
         return None
     return tree.Assignment(Indexed(left.base, (span,)), body.operator, value)
+
+
+def _divides_integers(program: Program, node: Binary) -> bool:
+    def is_real(leaf: Node) -> bool:
+        if isinstance(leaf, Name):
+            return leaf.key in program.types and program.types[leaf.key].kind != "int"
+        return isinstance(leaf, tree.Number) and not isinstance(leaf.value, int)
+
+    def in_arithmetic(part: Node) -> list[Node]:
+        if isinstance(part, Indexed):
+            return [part.base]
+        return tree.children(part) if not isinstance(part, Binary) or part.operator in ELEMENTWISE else []
+
+    return node.operator == "/" and not any(map(is_real, tree.walk(node, into=in_arithmetic)))
 
 
 def _widened(root: tree.Expression, counter: Name, span: tree.Slice) -> tree.Expression | None:

@@ -7,11 +7,11 @@ from stanchion.language import tree
 from stanchion.language.jumps import ZERO, declared
 from stanchion.language.program import DENSITY_BLOCKS, FUNCTIONS, Program
 from stanchion.language.rewriting import Edit, edited, reads_target
-from stanchion.language.tree import Compound, Jump, Node, Statement, find
+from stanchion.language.tree import Compound, Jump, Node, find
 from stanchion.language.variation import Variation
 
 
-def without_void(statement: Statement) -> Statement:
+def without_void(body: Compound) -> Compound:
     """stanli calls a function only for its value. So each void one returns 0, which its callers discard."""
 
     def valued(node: Node) -> Node:
@@ -25,7 +25,7 @@ def without_void(statement: Statement) -> Statement:
                 return Compound((declared(tree.Type("real"), tree.Name(f"stanchion_discarded_{node.span[0]}"), call),))
         return node
 
-    return tree.rewritten(statement, valued, tree.inner_statements)
+    return tree.rewritten(body, valued, tree.inner_statements)
 
 
 def with_calls_in_regions(program: Program) -> Program:

@@ -5,6 +5,7 @@ stanli may keep a long loop whole, and then pads such a value to its largest siz
 
 from collections.abc import Iterator
 
+from stanchion.engines.embedded.constants import is_truth
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.extents import SIZED_BY
@@ -21,14 +22,20 @@ SIZE_ARGUMENTS = SIZED_BY | {
 
 
 def changing_sizes(program: Program) -> set[tree.Span]:
-    """The sizes for which a loop must be unrolled. Those that depend on parameters cannot be, and are refused."""
+    """The sizes for which a loop must be unrolled. stanli then refuses those that depend on parameters."""
     origins = Origins(program)
     sizes = [size for size in _exposed_sizes(program) if values_read(size)]
-    for size in sizes:
-        if origins.has(PARAMETER, size):
-            place = program.source.place(program.source.line_at(size.span[0]))
+    return {size.span for size in sizes if origins.has(ITERATION, size) or origins.has(PARAMETER, size)}
+
+
+def refuse_chosen_slices(program: Program) -> None:
+    """It pads, even outside a loop, a slice whose end is chosen on the spot by a test of parameters."""
+    origins = Origins(program)
+    for part in tree.find(tree.Slice, *program.density_blocks):
+        tests = [choice.condition for choice in tree.find(tree.Conditional, part)]
+        if any(origins.has(PARAMETER, test) for test in [*tests, *filter(is_truth, tree.walk(part))]):
+            place = program.source.place(program.source.line_at(part.span[0]))
             raise refusal(program, f"it cannot make a container whose size depends on parameters ({place})")
-    return {size.span for size in sizes if origins.has(ITERATION, size)}
 
 
 def _exposed_sizes(program: Program) -> Iterator[Node]:

@@ -10,11 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from stanchion.engines.embedded.compiler import is_valid
 from stanchion.language import tree
 from stanchion.language.extents import TRUTH_OPERATORS
 from stanchion.language.jumps import ZERO, declared
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, FUNCTIONS, TRANSFORMED_DATA, Program
+from stanchion.language.queries import SIZE_FUNCTIONS
 from stanchion.language.rewriting import appended, edited
 from stanchion.language.tree import Node, find
 
@@ -60,7 +62,9 @@ def with_a_copy_for_each_use(program: Program) -> Program:
     copies = []
     for use in copier.uses:  # Copying a function adds the uses that it makes.
         copies += [printed(copier.copied(definition, use)) for definition in copier.definitions(use)]
-    return edited(program, [*edits, appended(program.blocks[FUNCTIONS], " ".join(copies))])
+    copied = edited(program, [*edits, appended(program.blocks[FUNCTIONS], " ".join(copies))])
+    # It is not where the program overloads one of Stan's densities, since a name then stands for both.
+    return copied if is_valid(copied.source.text) else program
 
 
 class _Copier:
@@ -113,13 +117,15 @@ class _Copier:
             data |= {a.name.key for a, is_data in zip(definition.arguments, within.are_data, strict=True) if is_data}
         if find(tree.GetTarget, value) or any(call.function.endswith("_lp") for call in find(tree.Call, value)):
             return False
-        names = [node for node in tree.walk(value, into=_outside_truths) if isinstance(node, tree.Name)]
+        names = [node for node in tree.walk(value, into=_outside_integers) if isinstance(node, tree.Name)]
         return all(name.key in data or self.program.callee(name) for name in names)
 
 
-def _outside_truths(node: Node) -> list[Node]:
-    """Stay out of the comparisons that `with_truths_as_data` has made data."""
+def _outside_integers(node: Node) -> list[Node]:
+    """Stay out of sizes, and of the comparisons that `with_truths_as_data` has made data."""
     match node:
+        case tree.Call(function) if function in SIZE_FUNCTIONS:
+            return []
         case tree.Call("abs", (tree.Binary("*", tree.Number("1"), tree.Parenthesised(test)),)) if is_truth(test):
             return []
     return tree.children(node)

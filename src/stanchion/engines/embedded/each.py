@@ -6,18 +6,13 @@ from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, TRANSFORMED_DATA, Program
+from stanchion.language.queries import header, unindexed
 from stanchion.language.rewriting import Edit, edited, inserted
 from stanchion.language.shapes import Shapes
+from stanchion.language.variation import Variation
 
 
-def with_loops_over_calls_counted(program: Program) -> Program:
-    blocks = [block for block in program.blocks.values() if block.name != TRANSFORMED_DATA]
-    loops = [loop for loop in tree.find(tree.ForEach, *blocks) if program.calls_own(loop.container)]
-    program = edited(program, [edit for loop in loops for edit in _counted(program, loop)])
-    return _with_data_indexed(program)
-
-
-def _with_data_indexed(program: Program) -> Program:
+def with_data_indexed(program: Program) -> Program:
     """To C++ each element of data is data. stanc calls it a parameter, so a density would keep other constants."""
     if not (loops := tree.find(tree.ForEach, *program.density_blocks)):
         return program
@@ -38,17 +33,53 @@ def _with_data_indexed(program: Program) -> Program:
         uses = [name for name in tree.find(tree.Name, loop.body) if name.key == loop.variable.key]
         edits += [(name.span, f"({elements}[{counter}])") for name in uses]
     # The variable of an outer loop may be the container of an inner one.
-    return _with_data_indexed(edited(program, edits)) if edits else program
+    return with_data_indexed(edited(program, edits)) if edits else program
+
+
+def with_loops_over_calls_counted(program: Program) -> Program:
+    """In a region, stanli crashes on a loop over the result of one of the program's own functions."""
+    blocks = [block for block in program.blocks.values() if block.name != TRANSFORMED_DATA]
+    loops = [loop for loop in tree.find(tree.ForEach, *blocks) if program.calls_own(loop.container)]
+    inside = _maybe_in_regions(program, blocks) if loops else set()
+    return edited(program, [edit for loop in loops if loop.span in inside for edit in _counted(program, loop)])
+
+
+def _maybe_in_regions(program: Program, blocks: list[tree.ProgramBlock]) -> set[tree.Span]:
+    variation = Variation(program)
+
+    def is_decided_late(node: tree.Node) -> bool:
+        match node:
+            case tree.While():
+                return True
+            case tree.Conditional(test) | tree.Binary("&&" | "||", test):
+                return variation.varies(test)
+        return isinstance(node, tree.If | tree.For) and variation.varies(*header(node))
+
+    def is_region(node: tree.Node) -> bool:
+        """A jump that is decided late draws in the loop or function that it leaves."""
+        if not isinstance(node, tree.For | tree.ForEach | tree.FunctionDefinition):
+            return is_decided_late(node)
+        branches = [branch for branch in tree.find(tree.If, node) if tree.find(tree.Jump, branch)]
+        return any(map(is_decided_late, [node, *branches]))
+
+    inside = tree.find(tree.Node, *filter(is_region, tree.find(tree.Node, *blocks)))
+    definitions = tree.find(tree.FunctionDefinition, *blocks)
+    called = program.functions_called(*inside)
+    return {node.span for node in [*inside, *tree.find(tree.ForEach, *(f for f in definitions if f.name in called))]}
 
 
 def _counted(program: Program, loop: tree.ForEach) -> list[Edit]:
-    """In a region, stanli crashes on a loop over the result of one of the program's own functions."""
+    """This makes the call again for each element, so it must give the same each time."""
     container, counter = printed(loop.container), f"stanchion_place_{loop.span[0]}"
-    for kind in ("int", "real"):
+    assigned = [unindexed(assignment.left) for assignment in tree.find(tree.Assignment, loop.body)]
+    calls = tree.find(tree.Call, loop.container)
+    has_effect = any(call.function.endswith(("_rng", "_lp", "_jacobian")) for call in calls)
+    is_steady = not has_effect and not any(name in assigned for name in tree.find(tree.Name, loop.container))
+    for kind in ("int", "real") if is_steady else ():
         element = f"{kind} {loop.variable.identifier} = ({container})[{counter}];"
-        header = f"for ({counter} in 1:size({container})) {{ {element} "
-        edits = [((loop.span[0], loop.body.span[0]), header), inserted(loop.span[1], " }")]
+        opening = f"for ({counter} in 1:size({container})) {{ {element} "
+        edits = [((loop.span[0], loop.body.span[0]), opening), inserted(loop.span[1], " }")]
         if is_valid(edited(program, edits).source.text):
             return edits
     place = program.source.place(program.source.line_at(loop.span[0]))
-    raise refusal(program, f"it cannot loop over the containers that a function returns ({place})")
+    raise refusal(program, f"it cannot loop over this call unless its result is first put in a variable ({place})")

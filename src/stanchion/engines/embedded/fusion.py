@@ -28,6 +28,8 @@ FEWEST_FUSED = 4  # stanli's own limit.
 COMPARED_POINTS = 2
 # Points are tried in cubes of these sizes, which are like those that Stan draws its starts from.
 RADII = (1.0, 0.1, 2.0) * 10
+# What is fused wrongly may be used in only one branch.
+WIDE, WIDE_POINTS = 3.0, 6
 
 type Loader = Callable[[Program, Passes], Handle]
 
@@ -47,6 +49,8 @@ def _fastest(program: Program, load: Loader, may_vectorise: bool) -> tuple[Passe
     if may_vectorise and vectorised(program) is not program:
         forms.insert(0, (vectorised(program), ()))
     if len(points := plain.accepted_points()):
+        if any(tree.find(kind, *program.density_blocks) for kind in (tree.If, tree.Conditional)):
+            points = np.vstack([points, fixed_stream().uniform(-WIDE, WIDE, (WIDE_POINTS, plain.dim))])
         for form, skipped in forms:
             with suppress(NativeError):
                 if plain.agrees(other := _Evaluator(load(form, skipped)), points):
@@ -103,4 +107,5 @@ class _Evaluator(NamedTuple):
     def agrees(self, other: "_Evaluator", points: Array) -> bool:
         if density_difference(self, other, points):
             return False
+        points = points[:COMPARED_POINTS]
         return not output_difference({"row": self.outputs(points)}, {"row": other.outputs(points)})

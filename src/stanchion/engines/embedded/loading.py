@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice, product
 from typing import Any
 
 from stanchion.core.monitor import Monitor
@@ -62,23 +63,23 @@ def open_handle(
 
     has_long_loop = longest_loop(program, constants).iterations > LONGEST_UNTIMED_BRANCHING_LOOP
 
-    def loaded(returning: bool, form: Program, skipped: Passes) -> Handle:
-        text = lowered(with_generating_loops_whole(form) if has_long_loop else form, returning).source.text
+    def loaded(with_flags: bool, form: Program, skipped: Passes) -> Handle:
+        text = lowered(with_generating_loops_whole(form) if has_long_loop else form, with_flags).source.text
         return placed(program, constants, monitor, text, data, seed, fast_math, skipped)
 
     # stanli's messages do not say which other form it would take, so each is tried.
     failure: NativeError | Handle | None = None
-    for form, returning in _forms(program):
+    for form, with_flags in _forms(program):
         try:
-            handle = rightly_fused(form, partial(loaded, returning), fast_math and has_long_loop)
+            handle = rightly_fused(form, partial(loaded, with_flags), fast_math and has_long_loop)
         except NativeError as error:
             if read(str(error)).cause not in (Cause.GAP, Cause.SIZE):
                 raise
-            failure = failure if returning else error
+            failure = error
         else:
             if not in_warning(handle.warning):
                 return handle
-            failure = failure if returning else handle
+            failure = handle
     if isinstance(failure, NativeError):
         raise failure
     assert failure is not None
@@ -86,11 +87,11 @@ def open_handle(
 
 
 def _forms(program: Program) -> Iterator[tuple[Program, bool]]:
+    """From the quickest to run to the likeliest to load."""
     yield program, False
-    if (guarded := with_empty_groups_in_regions(program)) is not program:
-        yield guarded, False
-    if lowered(program, True).source != lowered(program, False).source:
-        yield program, True
+    flags = [False] if lowered(program, True).source == lowered(program, False).source else [False, True]
+    forms = product(dict.fromkeys([program, with_empty_groups_in_regions(program)]), flags)
+    yield from islice(forms, 1, None)
 
 
 def load(problem: Problem, monitor: Monitor, fast_math: bool = True) -> Handle:

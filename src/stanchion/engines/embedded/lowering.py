@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
+from operator import is_
 
 from stanchion.engines.embedded import functions, regions
 from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
-from stanchion.engines.embedded.changing_sizes import changing_sizes
+from stanchion.engines.embedded.changing_sizes import changing_sizes, refuse_chosen_slices
 from stanchion.engines.embedded.compiler import defining
 from stanchion.engines.embedded.constants import with_a_copy_for_each_use
-from stanchion.engines.embedded.each import with_loops_over_calls_counted
+from stanchion.engines.embedded.each import with_data_indexed, with_loops_over_calls_counted
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.engines.embedded.regions import Regions
 from stanchion.engines.embedded.size_checks import with_size_checks
@@ -23,7 +24,7 @@ from stanchion.engines.embedded.truncation import with_explicit_normalisers
 from stanchion.engines.embedded.truth import with_truths_as_data
 from stanchion.engines.embedded.unrolling import with_loops_unrolled
 from stanchion.language import tree
-from stanchion.language.jumps import ZERO, jumps, with_one_exit, without_loop_jumps
+from stanchion.language.jumps import ZERO, has_early_return, jumps, with_one_exit, without_loop_jumps
 from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program, read_program
 from stanchion.language.rewriting import edited
@@ -33,19 +34,19 @@ DEFINITIONS = regions.DEFINITIONS | functions.DEFINITIONS
 
 
 @lru_cache(maxsize=64)
-def lowered(program: Program, returning_containers: bool = False) -> Program:
+def lowered(program: Program, with_flags: bool = False) -> Program:
     """The same program, in forms that stanli is known to run rightly.
 
-    With `returning_containers`, a function that gives a container keeps its early returns. stanli loads some such
-    functions only with them, and some only without.
+    Flags in the place of every `break` and early `return` let it load more programs, but cost loops their early exit.
     """
     _refuse_sizing_by_call(program)
-    changing_sizes(program)  # What it refuses has the user's own line only now.
+    refuse_chosen_slices(program)
     program = functions.mended(_with_definitions(program))
-    program = with_loops_over_calls_counted(with_explicit_normalisers(_with_definitions(program)))
+    program = with_data_indexed(with_explicit_normalisers(_with_definitions(program)))
     program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))
-    program = _with_bodies(program, partial(_structured, program, returning_containers))
+    program = _with_bodies(program, partial(_structured, program, with_flags))
     program = _with_definitions(with_calls_in_regions(_unrolled(program)))
+    program = with_loops_over_calls_counted(program)
     variation = Variation(program)
     program = _with_bodies(program, lambda block: Regions(program, block, variation).guarded())
     return with_size_checks(_with_definitions(program))
@@ -61,21 +62,28 @@ def _unrolled(program: Program) -> Program:
     return with_loops_unrolled(program, lambda node: node.span in spans) if spans else program
 
 
-def _structured(program: Program, returning_containers: bool, block: tree.ProgramBlock) -> tree.Statement:
-    """Transformed data are interpreted, jumps and all. A flag would cost their loops the early exit."""
+def _structured(program: Program, with_flags: bool, block: tree.ProgramBlock) -> tree.Statement:
+    """stanli can lose iterations after a `continue`, and what an `_lp` function adds after any jump."""
 
-    def one_exit(node: tree.Node) -> tree.Node:
-        if not isinstance(node, tree.FunctionDefinition):
-            return node
-        is_scalar = node.returns.kind in ("int", "real") and not node.returns.array_rank
-        if is_scalar or not (returning_containers or any(map(program.calls_own, jumps(node, "return")))):
-            return with_one_exit(node)
-        return tree.rewritten(node, _not_last, tree.inner_statements)
+    def needs_flags(unit: tree.Node) -> bool:
+        adds = isinstance(unit, tree.FunctionDefinition) and unit.name.endswith(("_lp", "_jacobian"))
+        return with_flags or adds or regions.calls_lp(unit)
+
+    def structured(unit: tree.Statement) -> tree.Statement:
+        is_flagged = needs_flags(unit)
+        unit = without_loop_jumps(unit, keep_breaks=not is_flagged)
+        if not isinstance(unit, tree.FunctionDefinition):
+            return unit
+        is_scalar = unit.returns.kind in ("int", "real") and not unit.returns.array_rank
+        if is_flagged and (is_scalar or not any(map(program.calls_own, jumps(unit, "return")))):
+            return with_one_exit(unit)
+        return tree.rewritten(unit, _not_last, tree.inner_statements) if has_early_return(unit) else unit
 
     body = without_void(block.body)
-    if block.name == TRANSFORMED_DATA:
+    if block.name == TRANSFORMED_DATA:  # It is interpreted, jumps and all.
         return body
-    return tree.rewritten(without_loop_jumps(body), one_exit, tree.inner_statements)
+    units = tuple(map(structured, body.statements))
+    return body if all(map(is_, units, body.statements)) else replace(body, statements=units)
 
 
 def _not_last(node: tree.Node) -> tree.Node:

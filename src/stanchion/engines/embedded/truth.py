@@ -1,9 +1,11 @@
 """Comparisons among the arguments of a density that leaves out its constants.
 
-To C++ a comparison gives an integer, which is data whatever was compared. stanc calls it a parameter, and stanli then
-keeps terms that CmdStan leaves out. The result of a built-in function of integers is data to both.
+To C++ a comparison gives an integer, which is data whatever was compared, until it is promoted as an argument. stanc
+calls it a parameter, and stanli then keeps terms that CmdStan leaves out. A built-in function of integers is data to
+both.
 """
 
+from stanchion.engines.embedded.compiler import is_valid
 from stanchion.engines.embedded.constants import data_keys, is_truth, is_unnormalised
 from stanchion.language import tree
 from stanchion.language.program import Program
@@ -16,22 +18,30 @@ def with_truths_as_data(program: Program) -> Program:
     holding = program.functions_holding(is_unnormalised)
     nodes = tree.find(Node, *program.density_blocks)
     terms = [node for node in nodes if is_unnormalised(node) or (holding and program.callee(node) in holding)]
-    if not (truths := [truth for term in terms for truth in _truths(term)]):
+    operands = [child for term in terms for child in tree.children(term) if isinstance(child, tree.Expression)]
+    if not (operands := [operand for operand in operands if _truths(operand)]):
         return program
-    data = data_keys(program)
-    spans = {truth.span for truth in truths if any(name.key not in data for name in tree.find(tree.Name, truth))}
+    data, spans = data_keys(program), set()
+    for operand in operands:
+        truths = [truth for truth in _truths(operand) if any(x.key not in data for x in tree.find(tree.Name, truth))]
+        if truths and not _is_integer(program, operand):
+            spans |= {truth.span for truth in truths}
     return edited(program, [edit for span in spans for edit in enclosed(span, "abs(1 * (", "))")])
 
 
-def _truths(term: Node) -> list[Node]:
-    """All but those that choose between reals, which C++ promotes as stanc says."""
-    indices = [index for node in tree.find(tree.Indexed, term) for index in node.indices]
-    among_integers = {choice.span for choice in tree.find(tree.Conditional, *indices)}
+def _is_integer(program: Program, operand: Node) -> bool:
+    return is_valid(edited(program, enclosed(operand.span, "((", ") %/% 1)")).source.text)
+
+
+def _truths(operand: Node) -> list[Node]:
+    """Those in its indices and its arithmetic. One that chooses between reals is promoted as stanc says."""
+    indices = [index for node in tree.find(tree.Indexed, operand) for index in node.indices]
+    in_indices = {node.span for node in tree.find(Node, *indices)}
 
     def into(node: Node) -> list[Node]:
-        if isinstance(node, tree.Conditional) and node.span not in among_integers:
+        if isinstance(node, tree.Conditional) and node.span not in in_indices:
             branches: list[Node] = [node.if_true, node.if_false]
             return tree.children(node) if all(map(is_whole_number, branches)) else branches
         return [] if is_truth(node) else tree.children(node)
 
-    return list(filter(is_truth, tree.walk(term, into=into)))
+    return list(filter(is_truth, tree.walk(operand, into=into)))
