@@ -7,7 +7,7 @@ from differential import Case, Outcome, calls, compare, control_flow, expression
 from differential.excuses import Difference, excuse_for
 from differential.signatures import function_names
 
-from stanchion.engines.embedded.shown import LACKED, SHOWN_RIGHT
+from stanchion.engines.embedded.lowering.shown import LACKED, SHOWN_RIGHT
 
 SEED, SAMPLED_CALLS, PROGRAMS, LOOPS = 2, 12, 30, 5
 DATA = {"one": ("vector[1]", [0.4]), "none": ("vector[0]", [])}

@@ -18,7 +18,7 @@ from differential import (
 )
 from differential.case import Case
 from differential.comparison import Outcome, compare
-from stanchion.engines.embedded.shown import LACKED, SHOWN_RIGHT
+from stanchion.engines.embedded.lowering.shown import LACKED, SHOWN_RIGHT
 
 __all__ = ["Case", "Outcome", "compare", "main", "report"]
 
@@ -66,7 +66,7 @@ def lists_are_exact(outcomes: Sequence[Outcome]) -> bool:
     for title, listed, found in lists:
         for advice, names in (("Add to", found - listed), ("Take from", listed - found)):
             if names:
-                print(f"{advice} {title} in engines/embedded/shown.py: {' '.join(sorted(names))}")
+                print(f"{advice} {title} in engines/embedded/lowering/shown.py: {' '.join(sorted(names))}")
     return all(listed == found for _, listed, found in lists)
 
 

@@ -22,10 +22,10 @@ from stanchion.engines.embedded.complaints import read
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.engine import EmbeddedEngine
 from stanchion.engines.embedded.failures import Failures
-from stanchion.engines.embedded.functions import refuse_unshown
 from stanchion.engines.embedded.fusion import rightly_fused
 from stanchion.engines.embedded.loading import check_syntax
 from stanchion.engines.embedded.lowering import lowered
+from stanchion.engines.embedded.lowering.functions import refuse_unshown
 from stanchion.engines.embedded.native import Handle, translate
 from stanchion.engines.embedded.placement import placed
 from stanchion.engines.embedded.tape import LIBRARY, stanli

@@ -198,7 +198,7 @@ def test_a_failed_start_has_one_message_however_it_was_tried(parts, changes, err
             },
             "it does not support `trace([[x]])`",
         ),
-        ({"model": "int n = 1 + (a > 0);\n vector[n] w = v[1:n]; //!\n target += sum(w);"}, "depends on parameters"),
+        ({"model": "int n = 1 + (a > 0);\n vector[n] w = v[1:n]; //!\n target += sum(w);"}, "not fixed by the data"),
         (
             {"generated": "array[2] vector[3] z = multi_normal_cholesky_rng({v, y}, diag_matrix(y)); //!"},
             "it does not support",

@@ -28,6 +28,9 @@ FUNCTIONS = """
     vector unreached(real x, int k) {
         real y = x; if (x > 0) { if (k == 2) return [0]'; y += 0; } return [x, y]';
     }
+    real shifted_lpdf(real y, real m) { return logistic_lpdf(y | m, 1); }
+    real shifted_lccdf(real y, real m) { return logistic_lccdf(y | m, 1); }
+    int twice(vector x) { return 2 * rows(x); }
     vector both(real x) { return [x, 2 * x]'; }"""
 SERIES = "vector[40] x = linspaced_vector(40, 1, 40) * v[1] / 40;"
 
@@ -37,7 +40,8 @@ def series(v):
 
 
 def code(model):
-    return f"functions {{ {FUNCTIONS} }} parameters {{ vector[3] v; }} model {{ {model} }}"
+    known = "transformed data { array[2] real scales = {2, 3}; }"
+    return f"functions {{ {FUNCTIONS} }} {known} parameters {{ vector[3] v; }} model {{ {model} }}"
 
 
 def log_densities(model):
@@ -100,6 +104,23 @@ OTHERS = {
         lambda v: -((v[1] / (1 if v[0] > 0 else 2)) ** 2) / 2,
     ),
     "a container that is never returned early": ("target += sum(unreached(v[1], 1));", lambda v: 2 * v[0]),
+    "a truncated distribution of one's own in a branch": (
+        "if (v[1] > 0) exp(v[2]) ~ shifted(v[3]) T[0, ];",
+        lambda v: (stats.logistic.logpdf(np.exp(v[1]), v[2]) - stats.logistic.logsf(0, v[2])) * (v[0] > 0),
+    ),
+    "an integer scale that a parameter chooses": (
+        "v[2] ~ normal(0, v[1] > 0 ? 1 : 3);",
+        lambda v: stats.norm.logpdf(v[1], 0, 1 if v[0] > 0 else 3),
+    ),
+    "a loop over data in a branch": (
+        "if (v[1] > 0) for (scale in scales) v[2] ~ normal(0, scale);",
+        lambda v: -(v[1] ** 2) * (1 / 8 + 1 / 18) * (v[0] > 0),
+    ),
+    "a loop over a call whose argument it sets": (
+        "real x = v[1]; for (part in both(x)) { x = 0; target += part; }",
+        lambda v: 3 * v[0],
+    ),
+    "a size that a function measures": ("vector[twice(v)] x = append_row(v, v); target += x;", lambda v: 2 * v.sum()),
     "a loop over a call in a branch": (
         "if (v[1] > 0) for (x in both(v[2])) target += x;",
         lambda v: 3 * v[1] * (v[0] > 0),
@@ -135,7 +156,9 @@ def test_stanli_alone_gets_it_wrong(name, monkeypatch):
 )
 def test_a_size_that_depends_on_parameters_is_refused_with_its_line(statement):
     text = f"parameters {{ vector[3] v; }}\nmodel {{\n  for (i in 1:3) {{ if (v[i] > 9) break; }}\n  {statement}\n}}"
-    with pytest.raises(UnsupportedError, match=r"size depends on parameters \(.*line 4\)"):
+    with pytest.raises(
+        UnsupportedError, match=r"size (depends on parameters|that is not fixed by the data) \(.*line 4\)"
+    ):
         st.Model.from_code(text, "embedded").sample(seed=1)
 
 
@@ -153,23 +176,29 @@ ROWS = np.random.default_rng(2)
 G, K, X, Z = ROWS.integers(1, 4, 600), ROWS.integers(1, 9, 600), ROWS.normal(size=600), ROWS.normal(size=(600, 2))
 
 
-@pytest.mark.parametrize(
-    ("term", "values", "is_kept"),
-    [("k[n] / 2.0", K / 2, True), ("k[n] / 2", K // 2, False)],
-    ids=["arithmetic", "a division of integers"],
-)
-def test_a_vectorised_loop_is_used_only_if_it_agrees(term, values, is_kept, monkeypatch):
-    value = f"v[1] + v[2] * x[n] - v[g[n]] * Z[n, 2] * x[n] + v[3] / (2 + x[n] * x[n]) + {term}"
+def test_a_vectorised_loop_is_used_only_if_it_agrees(monkeypatch):
+    value = "v[1] + v[2] * x[n] - v[g[n]] * Z[n, 2] * x[n] + v[3] / (2 + x[n] * x[n]) + k[n] / 2.0"
     model, verdicts = st.Model.from_code(LONG_SUM % value, "embedded"), []
     agrees = fusion._Evaluator.agrees
     monkeypatch.setattr(fusion._Evaluator, "agrees", lambda *given: verdicts.append(agrees(*given)) or verdicts[-1])
-    fit = model.sample({"g": G, "k": K, "x": X, "Z": Z}, seed=1)
 
     def exact(v):
-        return -np.mean((v[0] + v[1] * X - v[G - 1] * Z[:, 1] * X + v[2] / (2 + X * X) + values) ** 2)
+        return -np.mean((v[0] + v[1] * X - v[G - 1] * Z[:, 1] * X + v[2] / (2 + X * X) + K / 2) ** 2)
 
-    assert fit.stats["lp"][0, :20] == pytest.approx([exact(v) for v in fit["v"][0, :20]])
-    assert vectorised(model._program) is not model._program and verdicts[0] == is_kept
+    wrong = read_program(Source.from_text(LONG_SUM % "v[1] + x[n]", "model.stan", ()))
+    assert vectorised(model._program) is not model._program
+    for proposal, is_kept in ((vectorised, True), (lambda _: wrong, False)):
+        monkeypatch.setattr(fusion, "vectorised", proposal)
+        verdicts.clear()
+        fit = model.sample({"g": G, "k": K, "x": X, "Z": Z}, seed=1)
+        assert fit.stats["lp"][0, :20] == pytest.approx([exact(v) for v in fit["v"][0, :20]])
+        assert verdicts[0] == is_kept
+
+
+def test_a_division_of_integers_is_never_vectorised():
+    text = LONG_SUM % "v[1] + v[2] * x[n] - v[g[n]] * Z[n, 2] * x[n] + v[3] * ((k[n] + 1) / 2)"
+    program = read_program(Source.from_text(text, "model.stan", ()))
+    assert vectorised(program) is program
 
 
 def test_points_that_are_all_rejected_prove_nothing(monkeypatch):

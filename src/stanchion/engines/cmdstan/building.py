@@ -16,6 +16,7 @@ from stanchion.core.parallel import cores
 from stanchion.engines.cmdstan import headers
 from stanchion.engines.cmdstan.cache import builds_folder, private, scratch_folder, trim_builds, writing_to
 from stanchion.engines.cmdstan.processes import KILLED_FOR_MEMORY, Outcome, run_one
+from stanchion.engines.cmdstan.promotion import promoted
 from stanchion.engines.cmdstan.toolchain import EXECUTABLE_SUFFIX, REMEDY, Toolchain
 from stanchion.language.messages import compile_error
 from stanchion.language.source import Source
@@ -31,7 +32,7 @@ def _entry(source: Source, toolchain: Toolchain, header_content: str = "") -> Pa
     identity = toolchain.identity()
     if headers.needs_header(source, toolchain):
         identity += f"\0{headers.chosen_header(toolchain)}{header_content}"
-    return private(builds_folder()) / hashlib.sha256(f"{identity}\0{source.text}".encode()).hexdigest()[:32]
+    return private(builds_folder()) / hashlib.sha256(f"{identity}\0{promoted(source).text}".encode()).hexdigest()[:32]
 
 
 def _cached(source: Source, toolchain: Toolchain) -> Path | None:
@@ -104,7 +105,7 @@ def _whole(entry: Path) -> Path | None:
 def build(source: Source, toolchain: Toolchain, folder: Path, monitor: Monitor) -> Path:
     """Compile in `folder` under a fixed name, so that nothing the user wrote reaches make or its shell."""
     environment = toolchain.build_environment()
-    (folder / "model.stan").write_text(source.text, encoding="utf-8")
+    (folder / "model.stan").write_text(promoted(source).text, encoding="utf-8")
     target = folder / f"model{EXECUTABLE_SUFFIX}"
     command = [toolchain.make(environment), "--silent", target.as_posix()]
     if toolchain.is_ours and sys.platform == "linux":  # GCC can then generate the code on every core.

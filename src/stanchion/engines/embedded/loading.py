@@ -14,15 +14,15 @@ from stanchion.core.monitor import Monitor
 from stanchion.data.binding import Data
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded.complaints import Cause, in_warning, read
-from stanchion.engines.embedded.empty_groups import with_empty_groups_in_regions
 from stanchion.engines.embedded.fusion import rightly_fused
 from stanchion.engines.embedded.lowering import lowered
+from stanchion.engines.embedded.lowering.empty_groups import with_empty_groups_in_regions
+from stanchion.engines.embedded.lowering.unrolling import with_generating_loops_whole
 from stanchion.engines.embedded.native import Handle, NativeError, translate
 from stanchion.engines.embedded.passes import Passes
 from stanchion.engines.embedded.placement import placed, try_a_gradient
 from stanchion.engines.embedded.refusals import explained, refusal
 from stanchion.engines.embedded.tape import with_tape
-from stanchion.engines.embedded.unrolling import with_generating_loops_whole
 from stanchion.language.loops import Repetition, longest_loop
 from stanchion.language.messages import compile_error
 from stanchion.language.program import Program

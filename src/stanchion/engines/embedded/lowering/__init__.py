@@ -11,18 +11,19 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from operator import is_
 
-from stanchion.engines.embedded import functions, regions
-from stanchion.engines.embedded.calls import with_calls_in_regions, without_void
-from stanchion.engines.embedded.changing_sizes import changing_sizes, refuse_chosen_slices
 from stanchion.engines.embedded.compiler import defining
-from stanchion.engines.embedded.constants import with_a_copy_for_each_use
-from stanchion.engines.embedded.each import with_data_indexed, with_loops_over_calls_counted
+from stanchion.engines.embedded.lowering import functions, regions
+from stanchion.engines.embedded.lowering.calls import with_calls_in_regions, without_void
+from stanchion.engines.embedded.lowering.changing_sizes import changing_sizes, refuse_chosen_slices
+from stanchion.engines.embedded.lowering.constants import with_a_copy_for_each_use
+from stanchion.engines.embedded.lowering.each import with_data_indexed, with_loops_over_calls_counted
+from stanchion.engines.embedded.lowering.measures import with_measures_inlined
+from stanchion.engines.embedded.lowering.regions import Regions
+from stanchion.engines.embedded.lowering.size_checks import with_size_checks
+from stanchion.engines.embedded.lowering.truncation import with_explicit_normalisers
+from stanchion.engines.embedded.lowering.truth import with_truths_as_data
+from stanchion.engines.embedded.lowering.unrolling import with_loops_unrolled
 from stanchion.engines.embedded.refusals import refusal
-from stanchion.engines.embedded.regions import Regions
-from stanchion.engines.embedded.size_checks import with_size_checks
-from stanchion.engines.embedded.truncation import with_explicit_normalisers
-from stanchion.engines.embedded.truth import with_truths_as_data
-from stanchion.engines.embedded.unrolling import with_loops_unrolled
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, has_early_return, jumps, with_one_exit, without_loop_jumps
 from stanchion.language.printer import printed
@@ -41,7 +42,7 @@ def lowered(program: Program, with_flags: bool = False) -> Program:
     """
     _refuse_sizing_by_call(program)
     refuse_chosen_slices(program)
-    program = functions.mended(_with_definitions(program))
+    program = with_measures_inlined(functions.mended(_with_definitions(program)))
     program = with_data_indexed(with_explicit_normalisers(_with_definitions(program)))
     program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))
     program = _with_bodies(program, partial(_structured, program, with_flags))

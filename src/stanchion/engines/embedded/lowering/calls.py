@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stanchion.engines.embedded.regions import calls_lp, in_region
+from stanchion.engines.embedded.lowering.regions import calls_lp, in_region
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, declared
 from stanchion.language.program import DENSITY_BLOCKS, FUNCTIONS, Program

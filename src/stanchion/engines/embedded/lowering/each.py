@@ -1,7 +1,7 @@
 """Loops of the form `for (x in container)` that must count their way through it."""
 
 from stanchion.engines.embedded.compiler import is_valid
-from stanchion.engines.embedded.constants import is_unnormalised
+from stanchion.engines.embedded.lowering.constants import is_unnormalised
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.printer import printed

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-from stanchion.engines.embedded.regions import UNDECIDED
+from stanchion.engines.embedded.lowering.regions import UNDECIDED
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import GENERATED, Program

@@ -3,9 +3,9 @@
 from functools import cached_property
 
 from stanchion.engines.embedded.compiler import is_valid
+from stanchion.engines.embedded.lowering.shown import LACKED, SHOWN_RIGHT
+from stanchion.engines.embedded.lowering.size_checks import KERNELS
 from stanchion.engines.embedded.refusals import refusal
-from stanchion.engines.embedded.shown import LACKED, SHOWN_RIGHT
-from stanchion.engines.embedded.size_checks import KERNELS
 from stanchion.language import tree
 from stanchion.language.dependencies import reachable
 from stanchion.language.printer import printed

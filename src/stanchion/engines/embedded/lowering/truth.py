@@ -6,7 +6,7 @@ both.
 """
 
 from stanchion.engines.embedded.compiler import is_valid
-from stanchion.engines.embedded.constants import data_keys, is_truth, is_unnormalised
+from stanchion.engines.embedded.lowering.constants import data_keys, is_truth, is_unnormalised
 from stanchion.language import tree
 from stanchion.language.program import Program
 from stanchion.language.queries import is_whole_number

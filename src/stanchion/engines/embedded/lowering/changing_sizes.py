@@ -5,7 +5,7 @@ stanli may keep a long loop whole, and then pads such a value to its largest siz
 
 from collections.abc import Iterator
 
-from stanchion.engines.embedded.constants import is_truth
+from stanchion.engines.embedded.lowering.constants import is_truth
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.extents import SIZED_BY

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stanchion.engines.embedded.regions import UNDECIDED
+from stanchion.engines.embedded.lowering.regions import UNDECIDED
 from stanchion.language import tree
 from stanchion.language.jumps import declared
 from stanchion.language.printer import printed
