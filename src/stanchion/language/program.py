@@ -159,6 +159,11 @@ class Program:
         """Those whose statements may run in each evaluation of the density."""
         return [block for name, block in self.blocks.items() if name in DENSITY_BLOCKS]
 
+    @property
+    def draw_blocks(self) -> list[tree.ProgramBlock]:
+        """Those, and generated quantities."""
+        return [block for name, block in self.blocks.items() if name in (*DENSITY_BLOCKS, GENERATED)]
+
     def reads(self, *nodes: tree.Node) -> set[str]:
         return reads(self._data_types, *nodes)
 

@@ -1,15 +1,15 @@
 """Which values can change from one evaluation to the next, through calls of the program's own functions too."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from stanchion.language import tree
 from stanchion.language.dependencies import TARGET, SimpleStatement, reachable
 from stanchion.language.program import (
     DATA,
-    DENSITY_BLOCKS,
     FUNCTIONS,
+    GENERATED,
     PARAMETERS,
     TRANSFORMED_DATA,
     Program,
@@ -25,8 +25,9 @@ PARAMETER, ITERATION = "(parameter)", "(iteration)"
 class Variation:
     """What depends on parameters, random numbers, the target or a `while` loop. It errs on the side of too much."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, unknown: Collection[str] = ()) -> None:
+        """The variables that are `unknown` count as varying too."""
+        self._program, self._unknown = program, unknown
 
     def varies(self, *expressions: Node) -> bool:
         return bool(expressions) and not self._varying.isdisjoint(self._inputs(*expressions))
@@ -65,7 +66,7 @@ class Variation:
                     flows(self._inputs(*header(node)), node.variable.key)
                 for argument, given in _bindings(self._program, node):
                     flows(self._inputs(*given), argument.key)
-        return reachable(consequences, [RUN, TARGET, *program.names(PARAMETERS)])
+        return reachable(consequences, [RUN, TARGET, *program.names(PARAMETERS), *self._unknown])
 
     def _inputs(self, *nodes: Node) -> set[str]:
         return self._program.reads(*nodes) | self._calls(*nodes)
@@ -81,7 +82,7 @@ class Variation:
 
 
 class Origins:
-    """What the values in the density are worked out from, given that they are reached.
+    """What the values of each draw are worked out from, given that they are reached.
 
     A branch or loop around the whole life of a variable does not count, and nor does measuring a container.
     """
@@ -103,7 +104,7 @@ class Origins:
                 consequences[source].add(key)
 
         for statement in program.all_statements:
-            if statement.block not in DENSITY_BLOCKS:
+            if statement.block == TRANSFORMED_DATA:
                 continue
             around = statement.around
             for key in statement.assigned - {TARGET}:
@@ -111,14 +112,15 @@ class Origins:
                 flows(values_read(statement.node, *(h for h in around.headers if h.span[0] > declared_at)), key)
                 if any(loop.span[0] > declared_at for loop in around.loops):
                     flows({ITERATION}, key)
-        for node in find(Node, *program.density_blocks):
+        for node in find(Node, *program.draw_blocks):
             if isinstance(node, tree.For):  # Its end says how far the counter goes, but not what it is.
                 flows(values_read(node.low) | {ITERATION}, node.variable.key)
             elif isinstance(node, tree.ForEach):
                 flows(values_read(node.container) | {ITERATION}, node.variable.key)
             for argument, given in _bindings(program, node):
                 flows(values_read(*given), argument.key)
-        starts = {PARAMETER: [TARGET, *program.names(PARAMETERS)], ITERATION: [ITERATION]}
+        drawn = [key for s in program.all_statements if s.block == GENERATED and s.calls("_rng") for key in s.assigned]
+        starts = {PARAMETER: [TARGET, *program.names(PARAMETERS), *drawn], ITERATION: [ITERATION]}
         return {origin: reachable(consequences, keys) for origin, keys in starts.items()}
 
 

@@ -20,7 +20,7 @@ FORMS = {
 CODE = f"""
 functions {{ array[] int second(array[,] int k) {{ return k[2]; }} }}
 data {{ array[2, 2] int k; }}
-generated quantities {{ array[{len(FORMS)}, 2] real found = {{{", ".join(FORMS)}}}; }}"""
+generated quantities {{ array[{len(FORMS)}] vector[2] found = {{{", ".join(f"to_vector({f})" for f in FORMS)}}}; }}"""
 
 
 def found():

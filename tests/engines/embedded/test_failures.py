@@ -200,11 +200,11 @@ def test_a_failed_start_has_one_message_however_it_was_tried(parts, changes, err
         ),
         ({"model": "int n = 1 + (a > 0);\n vector[n] w = v[1:n]; //!\n target += sum(w);"}, "not fixed by the data"),
         (
-            {"generated": "array[2] vector[3] z = multi_normal_cholesky_rng({v, y}, diag_matrix(y)); //!"},
+            {"generated": "real z = log_mix([0.5, 0.5]', v[1:2]); //!"},
             "it does not support",
         ),
         ({"generated": "complex z = a; //!"}, "it lacks complex numbers"),
-        ({"generated": "real z = qr(X).1[1, 1]; //!"}, "it lacks tuples"),
+        ({"generated": "real z = qr(X).1[1, 1]; //!"}, "it does not support `qr(X)`"),
         (
             {"model": "for (n in 1:N + 1) { if (a > 100 || n > N) break;\n target += a * y[n] / 10; //!\n}"},
             "branches that may never be taken",

@@ -29,6 +29,7 @@ FUNCTIONS = """
         real y = x; if (x > 0) { if (k == 2) return [0]'; y += 0; } return [x, y]';
     }
     real shifted_lpdf(real y, real m) { return logistic_lpdf(y | m, 1); }
+    real shifted_lcdf(real y, real m) { return logistic_lcdf(y | m, 1); }
     real shifted_lccdf(real y, real m) { return logistic_lccdf(y | m, 1); }
     int twice(vector x) { return 2 * rows(x); }
     vector both(real x) { return [x, 2 * x]'; }"""
@@ -156,9 +157,7 @@ def test_stanli_alone_gets_it_wrong(name, monkeypatch):
 )
 def test_a_size_that_depends_on_parameters_is_refused_with_its_line(statement):
     text = f"parameters {{ vector[3] v; }}\nmodel {{\n  for (i in 1:3) {{ if (v[i] > 9) break; }}\n  {statement}\n}}"
-    with pytest.raises(
-        UnsupportedError, match=r"size (depends on parameters|that is not fixed by the data) \(.*line 4\)"
-    ):
+    with pytest.raises(UnsupportedError, match=r"size (depends on parameters|that is not fixed).*line 4\)"):
         st.Model.from_code(text, "embedded").sample(seed=1)
 
 
@@ -209,6 +208,14 @@ def test_points_that_are_all_rejected_prove_nothing(monkeypatch):
     assert found == pytest.approx(-20 * ((0.1 * STEPS - points[:, 1:2]) ** 2).sum(axis=1))
     monkeypatch.setattr(fusion, "_repeats_itself", lambda _: False)
     assert st.Model.from_code(code(model), "embedded").density().log_density(points) != pytest.approx(found)
+
+
+def test_a_growing_slice_in_generated_quantities_is_not_padded():
+    text = """transformed data { vector[3] x = [1, 2, 6]'; } parameters { real a; } model { a ~ std_normal(); }
+    generated quantities { real total = a;
+      for (n in 1:36) { int k = 0; while (k < 3) { k += 1; total += mean(x[1:k]'); } } }"""
+    fit = st.Model.from_code(text, "embedded").sample(seed=1)
+    assert fit["total"] - fit["a"] == pytest.approx(36 * (1 + 1.5 + 3))
 
 
 def test_a_long_zero_inflated_replicate_has_the_right_mean():

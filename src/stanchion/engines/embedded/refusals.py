@@ -26,6 +26,11 @@ def refusal(program: Program, cause: str) -> UnsupportedError:
     )
 
 
+def unsupported(program: Program, node: Node) -> UnsupportedError:
+    quoted = textwrap.shorten(printed(node).rstrip(";"), LONGEST_QUOTATION, placeholder=" ...")
+    return refusal(program, f"it does not support `{quoted}` ({_place(program, node, [])})")
+
+
 def explained(program: Program, error: Exception | str) -> StanchionError:
     """The error to raise where the statement has not been looked for."""
     return error_for(program, read(str(error)), [])

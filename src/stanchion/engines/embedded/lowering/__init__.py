@@ -18,7 +18,6 @@ from stanchion.engines.embedded.lowering.changing_sizes import changing_sizes, r
 from stanchion.engines.embedded.lowering.constants import with_a_copy_for_each_use
 from stanchion.engines.embedded.lowering.each import with_data_indexed, with_loops_over_calls_counted
 from stanchion.engines.embedded.lowering.measures import with_measures_inlined
-from stanchion.engines.embedded.lowering.regions import Regions
 from stanchion.engines.embedded.lowering.size_checks import with_size_checks
 from stanchion.engines.embedded.lowering.truncation import with_explicit_normalisers
 from stanchion.engines.embedded.lowering.truth import with_truths_as_data
@@ -29,7 +28,6 @@ from stanchion.language.jumps import ZERO, has_early_return, jumps, with_one_exi
 from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, TRANSFORMED_DATA, Program, read_program
 from stanchion.language.rewriting import edited
-from stanchion.language.variation import Variation
 
 DEFINITIONS = regions.DEFINITIONS | functions.DEFINITIONS
 
@@ -48,8 +46,8 @@ def lowered(program: Program, with_flags: bool = False) -> Program:
     program = _with_bodies(program, partial(_structured, program, with_flags))
     program = _with_definitions(with_calls_in_regions(_unrolled(program)))
     program = with_loops_over_calls_counted(program)
-    variation = Variation(program)
-    program = _with_bodies(program, lambda block: Regions(program, block, variation).guarded())
+    found = regions.settled_regions(program)
+    program = _with_bodies(program, lambda block: found[block.name].guarded())
     return with_size_checks(_with_definitions(program))
 
 
@@ -109,11 +107,10 @@ def _with_bodies(program: Program, new_body: Callable[[tree.ProgramBlock], tree.
 
 
 def _without_namesakes(program: Program) -> Program:
-    """stanli remembers a local variable after its scope has ended, and takes it for the next of that name."""
+    """stanli may take a local variable or an argument for another of that name, from an earlier scope or a caller."""
     blocks = program.blocks.values()
     counters = {loop.variable.key for loop in tree.find(tree.For, *blocks)}
-    arguments = {argument.name.key for argument in tree.find(tree.Argument, *blocks)}
-    names = [name for name in tree.find(tree.Name, *blocks) if name.key not in arguments]
+    names = tree.find(tree.Name, *blocks)
     keys = defaultdict(set)
     for name in names:
         keys[name.identifier].add(name.key)

@@ -40,7 +40,7 @@ def refuse_chosen_slices(program: Program) -> None:
 
 def _exposed_sizes(program: Program) -> Iterator[Node]:
     heeded: set[tree.Span] = set()
-    for node in tree.find(Node, *program.density_blocks):
+    for node in tree.find(Node, *program.draw_blocks):
         match node:
             case tree.Type():
                 yield from node.sizes

@@ -105,7 +105,12 @@ class _Copier:
             return ""
         assert function is not None
         keeps_constants = function.endswith(NORMALISED) and not is_unnormalised(callee)
-        are_data = tuple(not keeps_constants and self._is_data(within, value) for value in given)
+        overloads = [f for f in self.program.functions[function] if len(f.arguments) == len(given)]
+        declared_data = [all(f.arguments[place].key in self._data for f in overloads) for place in range(len(given))]
+        are_data = tuple(
+            not keeps_constants and (is_declared or self._is_data(within, value))
+            for value, is_declared in zip(given, declared_data, strict=True)
+        )
         if (use := Use(function, keeps_constants, are_data)) not in self.uses:
             self.uses.append(use)
         return use.prefix

@@ -5,13 +5,12 @@ from functools import cached_property
 from stanchion.engines.embedded.compiler import is_valid
 from stanchion.engines.embedded.lowering.shown import LACKED, SHOWN_RIGHT
 from stanchion.engines.embedded.lowering.size_checks import KERNELS
-from stanchion.engines.embedded.refusals import refusal
+from stanchion.engines.embedded.refusals import unsupported
 from stanchion.language import tree
-from stanchion.language.dependencies import reachable
 from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, Program
 from stanchion.language.queries import surely_evaluated, unindexed
-from stanchion.language.rewriting import Edit, edited, inserted
+from stanchion.language.rewriting import Edit, edited, enclosed, inserted
 from stanchion.language.shapes import SCALAR, Shapes
 from stanchion.language.tree import Call, Expression, Node, find
 
@@ -46,18 +45,12 @@ def refuse_unshown(program: Program) -> None:
     """A function that stanli lacks may stand where the data never lead. It refuses such a call if it meets it."""
     blocks = [block for block in program.blocks.values() if block.name != FUNCTIONS]
     definitions = find(tree.FunctionDefinition, *program.blocks.values())
-
-    def callees(*roots: Node) -> set[str]:
-        return {name for node in find(Node, *roots) if (name := program.callee(node))}
-
-    graph = {name: callees(*(each for each in definitions if each.name == name)) for name in program.functions}
-    used = reachable(graph, callees(*blocks)) if graph else set()
+    used = program.functions_called(*find(Node, *blocks)) if definitions else set()
     for node in find(Node, *blocks, *(definition for definition in definitions if definition.name in used)):
         if not isinstance(node, Call | tree.Tilde) or program.callee(node) or (name := _name(node)) in SHOWN_RIGHT:
             continue
         if name not in LACKED or any(sure is node for sure in tree.walk(*blocks, into=_sure_to_run)):
-            place = program.source.place(program.source.line_at(node.span[0]))
-            raise refusal(program, f"it does not support a call of {name} ({place})")
+            raise unsupported(program, node)
 
 
 def _name(node: Call | tree.Tilde) -> str:
@@ -76,7 +69,7 @@ def _has_effect(*expressions: Expression) -> bool:
 
 
 def _around(node: Node, before: str, after: str) -> list[Edit]:
-    return [inserted(node.span[0], before), inserted(node.span[1], after)]
+    return enclosed(node.span, before, after)
 
 
 class _Mender:

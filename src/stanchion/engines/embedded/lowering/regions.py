@@ -41,8 +41,20 @@ class Contents(NamedTuple):
     has_region: bool
 
 
+def settled_regions(program: Program) -> dict[str, "Regions"]:
+    """Those of each block. Once stanli has forgotten a variable's value, a test of it makes a further region."""
+    forgotten: set[str] = set()
+    while True:
+        variation = Variation(program, forgotten)
+        found = {name: Regions(program, block, variation) for name, block in program.blocks.items()}
+        exposed = {key for regions in found.values() if regions.spans for key in regions.exposed}
+        if exposed <= forgotten:
+            return found
+        forgotten = forgotten | exposed
+
+
 class Regions:
-    """Those of one block. The program must have no jumps, and no two local variables of one name."""
+    """Those of one block. The program must have no two local variables of one name."""
 
     def __init__(self, program: Program, block: tree.ProgramBlock, variation: Variation) -> None:
         self.program, self.block = program, block
@@ -81,7 +93,7 @@ class Regions:
         copies = [
             Assignment(name, "=", name)
             for name, value in given
-            if isinstance(name, Name) and name.key in self._exposed and not self._uses_parameter(value)
+            if isinstance(name, Name) and name.key in self.exposed and not self._uses_parameter(value)
         ]
         return [If(UNDECIDED, Compound(tuple(copies))), *copies] if copies else []
 
@@ -188,7 +200,7 @@ class Regions:
         return found
 
     @cached_property
-    def _exposed(self) -> set[str]:
+    def exposed(self) -> set[str]:
         """The variables that a region may assign. For a draw's output, it takes in the statements around it."""
         assigned = {key for contents in self._contents.values() if contents.has_region for key in contents.assigned}
         # One that is declared empty takes its size from its first value, which a copy of itself would spoil.

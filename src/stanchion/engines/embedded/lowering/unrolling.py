@@ -13,14 +13,14 @@ from stanchion.language.variation import Variation
 
 
 def with_loops_unrolled(program: Program, is_reason: Callable[[Node], bool]) -> Program:
-    """Those of the density that hold such a node, if only in a function that they call.
+    """Those that hold such a node, if only in a function that they call.
 
     stanli may keep a long loop whole, but never one that stands inside another.
     """
     functions = program.functions_holding(is_reason)
     edits = [
         inserted(loop.span[0], f"for (stanchion_once_{loop.span[0]} in 1:1) ")
-        for loop in _outermost_loops(*program.density_blocks)
+        for loop in _outermost_loops(*program.draw_blocks)
         if any(is_reason(node) or program.callee(node) in functions for node in tree.find(Node, loop))
     ]
     return edited(program, edits)
