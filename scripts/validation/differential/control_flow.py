@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from differential.case import Case
 
-COUNT = 2000
+COUNT = 4500
 SIZE = 3
 LONG_LOOP = 36  # From 32 iterations, stanli compiles a loop that branches in another way.
 DEEPEST_EXPRESSION = 2

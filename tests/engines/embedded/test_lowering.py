@@ -161,6 +161,15 @@ def test_a_size_that_depends_on_parameters_is_refused_with_its_line(statement):
         st.Model.from_code(text, "embedded").sample(seed=1)
 
 
+def test_arguments_of_one_name_are_kept_apart_or_refused():
+    text = """functions { real inner(real p) { return p^2; } real middle(real p) { return inner(p); }
+      real outer(real p, int depth, real a) { real x = 0; if (a > -99) x = %s; return x; } }
+    parameters { real a; } model { a ~ std_normal(); } generated quantities { real r = outer(1.5, 2, a); }"""
+    assert (st.Model.from_code(text % "middle(2 * p)", "embedded").sample(seed=1)["r"] == 9).all()
+    with pytest.raises(UnsupportedError, match=r"`inner\(p\)` in a recursive function .*line 2"):
+        st.Model.from_code(text % "depth == 1 ? inner(p) : outer(2 * p, depth - 1, a)", "embedded").sample(seed=1)
+
+
 def test_a_program_that_prints_is_fused_as_its_silent_form_may_be(capsys):
     text = """transformed data { print("once"); } parameters { real a; }
     model { vector[12] m; for (t in 2:11) m[t] = a - 2; target += -dot_self(m[2:11]) - 10 * a^2; }"""

@@ -26,9 +26,9 @@ def refusal(program: Program, cause: str) -> UnsupportedError:
     )
 
 
-def unsupported(program: Program, node: Node) -> UnsupportedError:
+def unsupported(program: Program, node: Node, where: str = "") -> UnsupportedError:
     quoted = textwrap.shorten(printed(node).rstrip(";"), LONGEST_QUOTATION, placeholder=" ...")
-    return refusal(program, f"it does not support `{quoted}` ({_place(program, node, [])})")
+    return refusal(program, f"it does not support {f'`{quoted}` {where}'.strip()} ({_place(program, node, [])})")
 
 
 def explained(program: Program, error: Exception | str) -> StanchionError:

@@ -13,7 +13,7 @@ from operator import is_
 
 from stanchion.engines.embedded.compiler import defining
 from stanchion.engines.embedded.lowering import functions, regions
-from stanchion.engines.embedded.lowering.calls import with_calls_in_regions, without_void
+from stanchion.engines.embedded.lowering.calls import refuse_mistaken_recursion, with_calls_in_regions, without_void
 from stanchion.engines.embedded.lowering.changing_sizes import changing_sizes, refuse_chosen_slices
 from stanchion.engines.embedded.lowering.constants import with_a_copy_for_each_use
 from stanchion.engines.embedded.lowering.each import with_data_indexed, with_loops_over_calls_counted
@@ -40,6 +40,7 @@ def lowered(program: Program, with_flags: bool = False) -> Program:
     """
     _refuse_sizing_by_call(program)
     refuse_chosen_slices(program)
+    refuse_mistaken_recursion(program)
     program = with_measures_inlined(functions.mended(_with_definitions(program)))
     program = with_data_indexed(with_explicit_normalisers(_with_definitions(program)))
     program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))

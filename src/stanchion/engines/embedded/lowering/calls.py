@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from stanchion.engines.embedded.lowering.regions import calls_lp, in_region
+from stanchion.engines.embedded.refusals import unsupported
 from stanchion.language import tree
 from stanchion.language.jumps import ZERO, declared
 from stanchion.language.program import DENSITY_BLOCKS, FUNCTIONS, Program
+from stanchion.language.queries import header
 from stanchion.language.rewriting import Edit, edited, reads_target
 from stanchion.language.tree import Compound, Jump, Node, find
 from stanchion.language.variation import Variation
@@ -52,3 +54,19 @@ def _deciding_on_lp(statement: Node) -> list[Node]:
         *choices,
         *(both for both in find(tree.Binary, statement) if both.operator in ("&&", "||") and calls_lp(both)),
     ]
+
+
+def refuse_mistaken_recursion(program: Program) -> None:
+    """In a region, stanli works out a call of constants from the values that its variables had outside the region.
+
+    Those of a recursive function then belong to an outer call of it.
+    """
+    variation = Variation(program)
+    for function in find(tree.FunctionDefinition, *program.density_blocks) if program.functions else ():
+        if function.name not in program.functions_called(*find(Node, function)):
+            continue
+        if not any(variation.varies(*header(statement)) for statement in find(Statement, function)):
+            continue
+        for call in filter(program.callee, find(tree.Call, function)):
+            if call.function != function.name or not variation.varies(*call.arguments):
+                raise unsupported(program, call, "in a recursive function that branches on a parameter")
