@@ -77,7 +77,7 @@ def evaluate(expression: tree.Expression, known: Mapping[str, Any]) -> Any:
     try:
         with np.errstate(all="raise"):
             return tree.fold(expression, lambda node, operands: _value(node, operands, known))
-    except (LookupError, ValueError, TypeError, ArithmeticError):
+    except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError):
         return None
 
 

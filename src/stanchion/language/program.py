@@ -149,7 +149,7 @@ class Program:
 
     def functions_called(self, *nodes: tree.Node) -> set[str]:
         """Those of its own that these very nodes call, directly or not."""
-        callees = defaultdict(set)
+        callees: dict[str, set[str]] = defaultdict(set)
         for definition in find(tree.FunctionDefinition, *self._top_level(FUNCTIONS)):
             callees[definition.name] |= {name for node in find(tree.Node, definition) if (name := self.callee(node))}
         return reachable(callees, [name for node in nodes if (name := self.callee(node))])

@@ -42,7 +42,7 @@ class EmbeddedEngine:
         self._layout = Layout(program, problem.constants, program.outputs, handle.columns())
         # Where it cannot compute one derived variable, stanli drops them all, or fails only once it gets there.
         if message := in_warning(handle.warning):
-            raise self._whole.failures.in_loading() or explained(program, message)
+            raise self._whole.failures.in_loading(has_loaded=True) or explained(program, message)
         if self._layout.absent:
             raise lacking_output(program, self._layout.absent)
         if handle.is_interpreted:

@@ -65,7 +65,8 @@ def refuse_mistaken_recursion(program: Program) -> None:
     for function in find(tree.FunctionDefinition, *program.density_blocks) if program.functions else ():
         if function.name not in program.functions_called(*find(Node, function)):
             continue
-        if not any(variation.varies(*header(statement)) for statement in find(Statement, function)):
+        tests = [test for node in find(Node, function) for test in header(node)]
+        if not variation.varies(*tests, *(choice.condition for choice in find(tree.Conditional, function))):
             continue
         for call in filter(program.callee, find(tree.Call, function)):
             if call.function != function.name or not variation.varies(*call.arguments):

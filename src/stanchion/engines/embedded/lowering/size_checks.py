@@ -117,7 +117,7 @@ def _local_integers(program: Program) -> set[str]:
     blocks = program.blocks.values()
     declarations = [node for node in tree.find(tree.Declaration, *blocks) if node.type.kind == "int"]
     names = [declarator.name for node in declarations for declarator in node.declarators]
-    names += [loop.variable for kind in (tree.For, tree.ForEach) for loop in tree.find(kind, *blocks)]
+    names += [loop.variable for loop in tree.find(Node, *blocks) if isinstance(loop, tree.For | tree.ForEach)]
     return {name.identifier for name in names if name.declared_at is not None}
 
 
