@@ -15,11 +15,11 @@ from stanchion.data.layout import Layout
 from stanchion.data.problem import Problem
 from stanchion.engines.bfgs import Known, ascend
 from stanchion.engines.embedded.checked import CheckedDensity
-from stanchion.engines.embedded.complaints import in_warning
+from stanchion.engines.embedded.complaints import in_warning, read
 from stanchion.engines.embedded.density import EmbeddedDensity
 from stanchion.engines.embedded.loading import open_handle
 from stanchion.engines.embedded.native import VERSION, Handle
-from stanchion.engines.embedded.refusals import explained, lacking_output
+from stanchion.engines.embedded.refusals import lacking_output, lost_outputs
 from stanchion.engines.embedded.sampling import pilot, raise_hidden_faults, sample
 from stanchion.engines.embedded.sizes import check_unevaluated_sizes
 from stanchion.engines.embedded.tape import has_tape, route_prints
@@ -42,7 +42,7 @@ class EmbeddedEngine:
         self._layout = Layout(program, problem.constants, program.outputs, handle.columns())
         # Where it cannot compute one derived variable, stanli drops them all, or fails only once it gets there.
         if message := in_warning(handle.warning):
-            raise self._whole.failures.in_loading(has_loaded=True) or explained(program, message)
+            raise self._whole.failures.in_loading(lost_outputs) or lost_outputs(program, read(message), [])
         if self._layout.absent:
             raise lacking_output(program, self._layout.absent)
         if handle.is_interpreted:

@@ -14,7 +14,7 @@ from stanchion.data.problem import Problem
 from stanchion.engines.embedded.complaints import Cause, Complaint, in_warning, marking_rejections, read
 from stanchion.engines.embedded.loading import open_handle
 from stanchion.engines.embedded.native import Handle, NativeError
-from stanchion.engines.embedded.refusals import error_for, reason_for, refusal
+from stanchion.engines.embedded.refusals import Wording, error_for, reason_for
 from stanchion.language.bisection import Step, culprits
 from stanchion.language.program import GENERATED, MODEL, TRANSFORMED_PARAMETERS, Program
 from stanchion.language.rewriting import density_only, without_model
@@ -34,19 +34,15 @@ class Failures:
         self._problem, self._monitor, self._fast_math = problem, monitor, fast_math
         self._lock = threading.Lock()
 
-    def in_loading(self, has_loaded: bool = False) -> StanchionError | None:
-        """Why the program does not load, or has loaded without its derived variables."""
+    def in_loading(self, worded: Wording = error_for) -> StanchionError | None:
+        """Why the program does not load, or loses its derived variables as it does."""
         program = self._problem.program
 
         def attempt(handle: Handle) -> list[str]:
             return [in_warning(handle.warning)]
 
         for complaint in self._complaints(program, attempt):
-            traced = self._traced(program, complaint, attempt, program.blocks)
-            if has_loaded and complaint.cause is Cause.REJECTION:  # They may well succeed at the posterior's draws.
-                reason = reason_for(program, *traced)
-                return refusal(program, f"it needs generated quantities to succeed at its trial points: {reason}")
-            return error_for(program, *traced)
+            return worded(program, *self._traced(program, complaint, attempt, program.blocks))
         return None
 
     def raise_if_fatal(self, points: Array) -> None:

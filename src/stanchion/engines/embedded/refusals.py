@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stanchion.core.errors import InputError, ShapeError, StanchionError, UnsupportedError, out_of_memory
 from stanchion.engines.embedded.complaints import Cause, Complaint, read
@@ -16,6 +16,8 @@ from stanchion.language.tree import Node, find
 LONGEST_QUOTATION = 80
 OUR_PREFIX = "stanchion_"
 FAULTS = {Cause.INDEX: "an index is out of range", Cause.SIZE: "sizes do not match"}
+
+type Wording = Callable[[Program, Complaint, Sequence[Step]], StanchionError]
 
 
 def refusal(program: Program, cause: str) -> UnsupportedError:
@@ -55,6 +57,14 @@ def error_for(program: Program, complaint: Complaint, steps: Sequence[Step]) -> 
     if complaint.is_speculative and _may_be_guarded(program, steps[-1]):
         return refusal(program, f"it compiles branches that may never be taken, and {fault} in {quoted} ({place})")
     return ShapeError(f"{place}: {fault} in {quoted}{particulars}.")
+
+
+def lost_outputs(program: Program, complaint: Complaint, steps: Sequence[Step]) -> StanchionError:
+    """stanli tries the derived variables at points of its own. A rejection there says nothing of the posterior's."""
+    if complaint.cause is not Cause.REJECTION:
+        return error_for(program, complaint, steps)
+    reason = reason_for(program, complaint, steps)
+    return refusal(program, f"it needs generated quantities to succeed at its trial points: {reason}")
 
 
 def reason_for(program: Program, complaint: Complaint, steps: Sequence[Step]) -> str:
