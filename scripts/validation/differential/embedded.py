@@ -78,10 +78,10 @@ def _prepare(lowering: bool) -> None:
     _replace(placed, lambda program, constants, monitor, *arguments: Handle(*arguments))
     # The search for a line takes longer than all the rest. It matters only in that it may turn a fault into a refusal.
     search = Failures.in_loading
-    Failures.in_loading = lambda *_: search(failures) if _is_speculative_fault(sys.exception()) else None
+    Failures.in_loading = lambda *given: search(*given) if _is_speculative_fault(sys.exception()) else None
     _replace(refuse_unshown, lambda _: None)  # The study is what decides that list.
     if not lowering:
-        _replace(rightly_fused, lambda program, load: load(program, ()))
+        _replace(rightly_fused, lambda program, load, _: load(program, ()))
         _replace(lowered, lambda program, *_: program)
         _replace(unoptimised, lambda text, fast_math: stanli.stan_to_mir(text, fast_math=fast_math))
         translate.cache_clear()
