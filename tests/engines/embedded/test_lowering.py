@@ -170,6 +170,13 @@ def test_arguments_of_one_name_are_kept_apart_or_refused():
         st.Model.from_code(text % "depth == 1 ? inner(p) : outer(2 * p, depth - 1, a)", "embedded").sample(seed=1)
 
 
+def test_a_density_that_keeps_its_constants_is_refused_only_where_a_parameter_can_skip_it():
+    term = "v ~ multi_student_t(4, rep_vector(0, 3), identity_matrix(3));"
+    assert is_same(log_densities(term), stats.multivariate_t(np.zeros(3), df=4).logpdf)
+    with pytest.raises(UnsupportedError, match="where a parameter can skip it"):
+        log_densities(f"if (v[1] > 0) {term}")
+
+
 def test_a_program_that_prints_is_fused_as_its_silent_form_may_be(capsys):
     text = """transformed data { print("once"); } parameters { real a; }
     model { vector[12] m; for (t in 2:11) m[t] = a - 2; target += -dot_self(m[2:11]) - 10 * a^2; }"""

@@ -15,7 +15,7 @@ from stanchion.engines.embedded.compiler import defining
 from stanchion.engines.embedded.lowering import functions, regions
 from stanchion.engines.embedded.lowering.calls import refuse_mistaken_recursion, with_calls_in_regions, without_void
 from stanchion.engines.embedded.lowering.changing_sizes import changing_sizes, refuse_chosen_slices
-from stanchion.engines.embedded.lowering.constants import with_a_copy_for_each_use
+from stanchion.engines.embedded.lowering.constants import refuse_kept_constants, with_a_copy_for_each_use
 from stanchion.engines.embedded.lowering.each import with_data_indexed, with_loops_over_calls_counted
 from stanchion.engines.embedded.lowering.measures import with_measures_inlined
 from stanchion.engines.embedded.lowering.size_checks import with_size_checks
@@ -41,6 +41,7 @@ def lowered(program: Program, with_flags: bool = False) -> Program:
     _refuse_sizing_by_call(program)
     refuse_chosen_slices(program)
     refuse_mistaken_recursion(program)
+    refuse_kept_constants(program)
     program = with_measures_inlined(functions.mended(_with_definitions(program)))
     program = with_data_indexed(with_explicit_normalisers(_with_definitions(program)))
     program = _without_namesakes(with_a_copy_for_each_use(with_truths_as_data(program)))
@@ -62,7 +63,7 @@ def _unrolled(program: Program) -> Program:
     return with_loops_unrolled(program, lambda node: node.span in spans) if spans else program
 
 
-def _structured(program: Program, with_flags: bool, block: tree.ProgramBlock) -> tree.Statement:
+def _structured(program: Program, with_flags: bool, block: tree.ProgramBlock) -> tree.Compound:
     """stanli can lose iterations after a `continue`, and what an `_lp` function adds after any jump."""
 
     def needs_flags(unit: tree.Node) -> bool:
@@ -102,9 +103,14 @@ def _refuse_sizing_by_call(program: Program) -> None:
             raise refusal(program, f"it cannot give a function's result to a variable of size 0 ({place})")
 
 
-def _with_bodies(program: Program, new_body: Callable[[tree.ProgramBlock], tree.Statement]) -> Program:
-    bodies = [(block.body, new_body(block)) for block in program.blocks.values()]
-    return edited(program, [(old.span, printed(new)) for old, new in bodies if new is not old])
+def _with_bodies(program: Program, new_body: Callable[[tree.ProgramBlock], tree.Compound]) -> Program:
+    pairs: list[tuple[tree.Statement, tree.Statement]] = []
+    for block in program.blocks.values():
+        before, after = block.body, new_body(block)
+        # One statement at a time, where that can be done, keeps each on its own line.
+        is_aligned = len(before.statements) == len(after.statements)
+        pairs += zip(before.statements, after.statements, strict=True) if is_aligned else [(before, after)]
+    return edited(program, [(old.span, printed(new)) for old, new in pairs if new is not old])
 
 
 def _without_namesakes(program: Program) -> Program:

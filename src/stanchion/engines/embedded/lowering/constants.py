@@ -11,6 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from stanchion.engines.embedded.compiler import is_valid
+from stanchion.engines.embedded.lowering.regions import maybe_in_regions
+from stanchion.engines.embedded.refusals import unsupported
 from stanchion.language import tree
 from stanchion.language.extents import TRUTH_OPERATORS
 from stanchion.language.jumps import ZERO, declared
@@ -21,6 +23,10 @@ from stanchion.language.rewriting import appended, edited
 from stanchion.language.tree import Node, find
 
 UNNORMALISED, NORMALISED = ("_lupdf", "_lupmf"), ("_lpdf", "_lpmf")
+KEEPING_CONSTANTS = {
+    "wishart", "wishart_cholesky", "inv_wishart", "inv_wishart_cholesky", "lkj_cov", "multi_gp", "multi_gp_cholesky",
+    "multi_student_t", "multi_student_t_cholesky",
+}  # fmt: skip
 
 
 class Use(NamedTuple):
@@ -40,6 +46,22 @@ def is_unnormalised(node: Node) -> bool:
         case tree.Call(name) | tree.Name(name):
             return name.endswith(UNNORMALISED)
     return isinstance(node, tree.Tilde)
+
+
+def refuse_kept_constants(program: Program) -> None:
+    """stanli leaves out other constants than CmdStan in a few densities. That matters if a parameter can skip one."""
+    keeping = [node for node in find(Node, *program.density_blocks) if _keeps_constants(node)]
+    inside = maybe_in_regions(program) if keeping else set()
+    for node in keeping:
+        if node.span in inside:
+            raise unsupported(program, node, "where a parameter can skip it, unless it is written with `_lpdf`")
+
+
+def _keeps_constants(node: Node) -> bool:
+    match node:
+        case tree.Tilde(_, name) | tree.Call(name):
+            return is_unnormalised(node) and name.removesuffix("_lupdf") in KEEPING_CONSTANTS
+    return False
 
 
 def data_keys(program: Program) -> set[str]:

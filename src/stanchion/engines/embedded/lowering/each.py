@@ -2,14 +2,14 @@
 
 from stanchion.engines.embedded.compiler import is_valid
 from stanchion.engines.embedded.lowering.constants import is_unnormalised
+from stanchion.engines.embedded.lowering.regions import maybe_in_regions
 from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, TRANSFORMED_DATA, Program
-from stanchion.language.queries import header, unindexed
+from stanchion.language.queries import unindexed
 from stanchion.language.rewriting import Edit, edited, inserted
 from stanchion.language.shapes import Shapes
-from stanchion.language.variation import Variation
 
 
 def with_data_indexed(program: Program) -> Program:
@@ -38,34 +38,9 @@ def with_data_indexed(program: Program) -> Program:
 
 def with_loops_over_calls_counted(program: Program) -> Program:
     """In a region, stanli crashes on a loop over the result of one of the program's own functions."""
-    blocks = [block for block in program.blocks.values() if block.name != TRANSFORMED_DATA]
-    loops = [loop for loop in tree.find(tree.ForEach, *blocks) if program.calls_own(loop.container)]
-    inside = _maybe_in_regions(program, blocks) if loops else set()
+    loops = [loop for loop in tree.find(tree.ForEach, *program.draw_blocks) if program.calls_own(loop.container)]
+    inside = maybe_in_regions(program) if loops else set()
     return edited(program, [edit for loop in loops if loop.span in inside for edit in _counted(program, loop)])
-
-
-def _maybe_in_regions(program: Program, blocks: list[tree.ProgramBlock]) -> set[tree.Span]:
-    variation = Variation(program)
-
-    def is_decided_late(node: tree.Node) -> bool:
-        match node:
-            case tree.While():
-                return True
-            case tree.Conditional(test) | tree.Binary("&&" | "||", test):
-                return variation.varies(test)
-        return isinstance(node, tree.If | tree.For) and variation.varies(*header(node))
-
-    def is_region(node: tree.Node) -> bool:
-        """A jump that is decided late draws in the loop or function that it leaves."""
-        if not isinstance(node, tree.For | tree.ForEach | tree.FunctionDefinition):
-            return is_decided_late(node)
-        branches = [branch for branch in tree.find(tree.If, node) if tree.find(tree.Jump, branch)]
-        return any(map(is_decided_late, [node, *branches]))
-
-    inside = tree.find(tree.Node, *filter(is_region, tree.find(tree.Node, *blocks)))
-    definitions = tree.find(tree.FunctionDefinition, *blocks)
-    called = program.functions_called(*inside)
-    return {node.span for node in [*inside, *tree.find(tree.ForEach, *(f for f in definitions if f.name in called))]}
 
 
 def _counted(program: Program, loop: tree.ForEach) -> list[Edit]:

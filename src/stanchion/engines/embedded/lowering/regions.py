@@ -62,7 +62,7 @@ class Regions:
         statements = walk(block.body, into=inner_statements) if is_evaluated else ()
         self.spans = {s.span for s in statements if isinstance(s, tree.While) or variation.varies(*header(s))}
 
-    def guarded(self) -> Statement:
+    def guarded(self) -> Compound:
         """The block's body."""
         if not self.spans:
             return self.block.body
@@ -215,6 +215,31 @@ class Regions:
     def _types(self) -> dict[str, tree.Type]:
         declarations = [s.node for s in self._simple.values() if isinstance(s.node, tree.Declaration)]
         return {declarator.name.key: node.type for node in declarations for declarator in node.declarators}
+
+
+def maybe_in_regions(program: Program) -> set[tree.Span]:
+    """All that may come to stand in one, the bodies of the functions that are called there included."""
+    variation, blocks = Variation(program), program.draw_blocks
+
+    def is_decided_late(node: Node) -> bool:
+        match node:
+            case tree.While():
+                return True
+            case tree.Conditional(test) | tree.Binary("&&" | "||", test):
+                return variation.varies(test)
+        return isinstance(node, If | tree.For) and variation.varies(*header(node))
+
+    def is_region(node: Node) -> bool:
+        """A jump that is decided late draws in the loop or function that it leaves."""
+        if not isinstance(node, tree.For | tree.ForEach | tree.FunctionDefinition):
+            return is_decided_late(node)
+        branches = [branch for branch in find(If, node) if find(tree.Jump, branch)]
+        return any(map(is_decided_late, [node, *branches]))
+
+    inside = find(Node, *filter(is_region, find(Node, *blocks)))
+    definitions = find(tree.FunctionDefinition, *blocks)
+    called = program.functions_called(*inside)
+    return {node.span for node in [*inside, *find(Node, *(f for f in definitions if f.name in called))]}
 
 
 def in_region(statement: Statement) -> str:
