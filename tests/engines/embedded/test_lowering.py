@@ -1,5 +1,8 @@
 """Programs that stanli computes wrongly as they stand, against their densities worked out by hand."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -11,6 +14,7 @@ from stanchion.data.binding import bind
 from stanchion.data.problem import Problem
 from stanchion.engines.embedded import fusion
 from stanchion.engines.embedded.engine import EmbeddedEngine
+from stanchion.engines.embedded.lowering.shown import LACKED
 from stanchion.engines.embedded.native import Handle
 from stanchion.engines.embedded.tape import stanli
 from stanchion.language.program import read_program
@@ -241,3 +245,8 @@ def test_a_long_zero_inflated_replicate_has_the_right_mean():
     average = mean(y); } }"""
     draws = st.Model.from_code(text, "embedded").sample(seed=1)["average"]
     assert abs(draws.mean() - 1.4) < 4 * np.sqrt((0.7 * 6 - 1.4**2) / 10000 / draws.size)
+
+
+def test_the_manual_lists_exactly_the_functions_that_are_lacked():
+    page = (Path(__file__).parents[3] / "docs" / "engines.md").read_text()
+    assert set(re.findall(r"`(\w+)`", page.partition("</summary>")[2].partition("</details>")[0])) == LACKED
