@@ -7,6 +7,7 @@ from differential import Case, Outcome, calls, compare, control_flow, expression
 from differential.excuses import Difference, excuse_for
 from differential.signatures import function_names
 
+from stanchion.engines.embedded.lowering import functions, lowered
 from stanchion.engines.embedded.lowering.shown import LACKED, SHOWN_RIGHT
 
 SEED, SAMPLED_CALLS, PROGRAMS, LOOPS = 2, 12, 30, 5
@@ -20,7 +21,6 @@ FAULTS = [
             "model": "add@_lp(a);",
         },
         "truncation": {"model": "u ~ logistic(a, 1) T[-2, ];"},
-        "overlap": {"model": "vector[3] x = u; if (c > -9) x[2:] = x[:2]; target += du' * x;"},
         "first element": {"transformed_data": "real x@ = student_t_lccdf(du | 3, dv, 2);"},
         "length scales": {"model": "target += sum(gp_exponential_cov({u, v}, exp(a), {0.5, 1, 2}));"},
         "means": {"generated": "array[2] vector[3] x@ = multi_normal_rng({u, v}, dM * dM');"},
@@ -31,6 +31,8 @@ FAULTS = [
         "division": {"transformed_data": "matrix[3, 3] x@ = da / dM;"},
     }.items()
 ]
+# It gets this wrong only without stanc's optimiser.
+OVERLAP = Case("faults", "overlap", model="vector[3] x = u; if (c > -9) x[2:] = x[:2]; target += du' * x;")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +42,7 @@ def outcomes():
     sample = random.Random(SEED).sample([case for case in catalogue if not case.twin], SAMPLED_CALLS)
     chosen = {id(case) for case in sample}
     cases = [case for case in catalogue if id(case.for_cmdstan) in chosen]
-    return compare([*FAULTS, *cases, *control_flow.cases(SEED, PROGRAMS), *long_loops.cases(SEED, LOOPS)])
+    return compare([*FAULTS, OVERLAP, *cases, *control_flow.cases(SEED, PROGRAMS), *long_loops.cases(SEED, LOOPS)])
 
 
 def test_the_engines_agree(outcomes):
@@ -53,6 +55,13 @@ def test_without_the_rewrites_every_fault_shows(outcomes):
     control = compare(FAULTS, lowering=False)
     assert not report(control)
     assert [case.name for case, verdict, _ in control if verdict not in ("differ", "refused")] == []
+    assert not [detail for _, _, detail in control if "Error(" in detail]  # The study's own faults differ too.
+
+
+def test_without_its_mend_an_overlap_shows(outcomes, monkeypatch):
+    monkeypatch.setattr(functions._Mender, "_may_overlap", lambda *_: False)
+    lowered.cache_clear()
+    assert [verdict for _, verdict, _ in compare([OVERLAP])] == ["differ"]
 
 
 def test_the_lists_of_functions_name_stans_own_and_fit_the_sample(outcomes):
