@@ -94,11 +94,12 @@ def compare_printed_density(case):
     text = Source.from_file(case / "model.stan").text
     try:
         original = st.Model.from_code(text, "embedded").density(case / "data.json")
-    except (UnsupportedError, InputError):  # A few cases have data that do not fit their program.
+        points = np.random.default_rng(1).normal(0, 0.5, (3, original.dim))
+        expected = original.gradient(points)
+    except (UnsupportedError, InputError):  # A few cases have data or sizes that do not fit their program.
         return False
     again = st.Model.from_code(reprinted(text), "embedded").density(case / "data.json")
-    points = np.random.default_rng(1).normal(0, 0.5, (3, original.dim))
-    np.testing.assert_equal(again.gradient(points), original.gradient(points))
+    np.testing.assert_equal(again.gradient(points), expected)
     return True
 
 
