@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from samplers.sampler_harness import LIMIT, converged, error
 from scipy import stats
 
 import stanchion as st
+from samplers.sampler_harness import LIMIT, converged, error
 from stanchion.core.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanchion.FitWarning")

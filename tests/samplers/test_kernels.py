@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from samplers.sampler_harness import LIMIT, drift, exact_state, skewed
 
+from samplers.sampler_harness import LIMIT, drift, exact_state, skewed
 from stanchion.samplers import tempering
 from stanchion.samplers.gibbs import ContinuousBlock, block_kernel
 from stanchion.samplers.kernels import Adapting, Cycle, Hastings, Independence, RandomWalk, State

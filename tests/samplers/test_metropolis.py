@@ -4,6 +4,8 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from scipy import stats
+
 from samplers.sampler_harness import (
     LIMIT,
     SKEWED,
@@ -14,8 +16,6 @@ from samplers.sampler_harness import (
     skewed,
     standard_normal,
 )
-from scipy import stats
-
 from stanchion.checking.references import reference_lengths
 from stanchion.core.budget import Budget
 from stanchion.core.errors import ComputationError, InputError, LimitError

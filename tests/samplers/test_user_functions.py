@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from samplers.sampler_harness import LIMIT, converged, error, standard_normal
 from scipy import stats
 
 import stanchion as st
+from samplers.sampler_harness import LIMIT, converged, error, standard_normal
 from stanchion.core.errors import InputError
 from stanchion.samplers.metropolis import Metropolis
 from stanchion.samplers.user_functions import PythonDensity, Target
