@@ -87,6 +87,11 @@ def header(statement: Node) -> list[Expression]:
     return []
 
 
+def has_effect(expression: Node) -> bool:
+    """Whether to evaluate it again would draw again, or add to the target again."""
+    return any(call.function.endswith(("_rng", "_lp", "_jacobian")) for call in tree.find(Call, expression))
+
+
 def surely_evaluated(node: Node) -> list[Node]:
     """For a walk that stays out of the operands that a condition may skip."""
     match node:

@@ -7,7 +7,7 @@ from stanchion.engines.embedded.refusals import refusal
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import DATA, TRANSFORMED_DATA, Program
-from stanchion.language.queries import unindexed
+from stanchion.language.queries import has_effect, unindexed
 from stanchion.language.rewriting import Edit, edited, inserted
 from stanchion.language.shapes import Shapes
 
@@ -47,9 +47,8 @@ def _counted(program: Program, loop: tree.ForEach) -> list[Edit]:
     """This makes the call again for each element, so it must give the same each time."""
     container, counter = printed(loop.container), f"stanchion_place_{loop.span[0]}"
     assigned = [unindexed(assignment.left) for assignment in tree.find(tree.Assignment, loop.body)]
-    calls = tree.find(tree.Call, loop.container)
-    has_effect = any(call.function.endswith(("_rng", "_lp", "_jacobian")) for call in calls)
-    is_steady = not has_effect and not any(name in assigned for name in tree.find(tree.Name, loop.container))
+    is_reassigned = any(name in assigned for name in tree.find(tree.Name, loop.container))
+    is_steady = not (has_effect(loop.container) or is_reassigned)
     for kind in ("int", "real") if is_steady else ():
         element = f"{kind} {loop.variable.identifier} = ({container})[{counter}];"
         opening = f"for ({counter} in 1:size({container})) {{ {element} "

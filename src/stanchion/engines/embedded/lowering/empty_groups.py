@@ -1,14 +1,15 @@
 """Only in a region can stanli give a distribution an empty array of integers, such as one group of a ragged array."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from stanchion.engines.embedded.lowering.regions import UNDECIDED
+from stanchion.engines.embedded.lowering.regions import UNDECIDED, declared_apart
 from stanchion.language import tree
-from stanchion.language.jumps import declared
 from stanchion.language.printer import printed
 from stanchion.language.program import TRANSFORMED_DATA, Program
+from stanchion.language.queries import has_effect, surely_evaluated
 from stanchion.language.rewriting import edited
-from stanchion.language.tree import Expression, Node, Statement, find
+from stanchion.language.tree import Expression, Statement
 
 DISCRETE_SUFFIXES = ("_lpmf", "_lupmf", "_cdf", "_lcdf", "_lccdf")
 
@@ -19,15 +20,9 @@ def with_empty_groups_in_regions(program: Program) -> Program:
     for node in (statement.node for statement in program.all_statements if statement.block != TRANSFORMED_DATA):
         if not any(_variates(program, node)):
             continue
-        if not isinstance(node, tree.Declaration):
-            edits.append((node.span, _guarded(program, node)))
-            continue
-        parts = []
-        for declarator in node.declarators:
-            parts.append(printed(declared(node.type, declarator.name)))
-            if declarator.value:
-                parts.append(_guarded(program, tree.Assignment(declarator.name, "=", declarator.value)))
-        edits.append((node.span, " ".join(parts)))
+        guarded = partial(_guarded, program)
+        text = declared_apart(node, guarded) if isinstance(node, tree.Declaration) else guarded(node)
+        edits.append((node.span, text))
     return edited(program, edits)
 
 
@@ -40,14 +35,7 @@ def _guarded(program: Program, statement: Statement) -> str:
 
 def _variates(program: Program, statement: Statement) -> Iterator[Expression]:
     """Those that are sure to be evaluated, and may be evaluated once more."""
-
-    def into(node: Node) -> list[Node]:
-        match node:
-            case tree.Conditional(first) | tree.Binary("&&" | "||", first):
-                return [first]
-        return tree.children(node)
-
-    for node in tree.walk(statement, into=into):
+    for node in tree.walk(statement, into=surely_evaluated):
         match node:
             case tree.Tilde(variate, distribution):
                 pass
@@ -56,6 +44,5 @@ def _variates(program: Program, statement: Statement) -> Iterator[Expression]:
             case _:
                 continue
         is_own = not program.functions.keys().isdisjoint({f"{distribution}_lpmf", f"{distribution}_lpdf"})
-        has_effect = any(call.function.endswith(("_rng", "_lp", "_jacobian")) for call in find(tree.Call, variate))
-        if not (is_own or has_effect):
+        if not (is_own or has_effect(variate)):
             yield variate

@@ -9,7 +9,7 @@ from stanchion.engines.embedded.refusals import unsupported
 from stanchion.language import tree
 from stanchion.language.printer import printed
 from stanchion.language.program import FUNCTIONS, Program
-from stanchion.language.queries import surely_evaluated, unindexed
+from stanchion.language.queries import has_effect, surely_evaluated, unindexed
 from stanchion.language.rewriting import Edit, edited, enclosed, inserted
 from stanchion.language.shapes import SCALAR, Shapes
 from stanchion.language.tree import Call, Expression, Node, find
@@ -64,14 +64,6 @@ def _sure_to_run(node: Node) -> list[Node]:
     return [] if isinstance(node, tree.If | tree.While | tree.For | tree.ForEach) else surely_evaluated(node)
 
 
-def _has_effect(*expressions: Expression) -> bool:
-    return any(call.function.endswith(("_rng", "_lp", "_jacobian")) for call in find(Call, *expressions))
-
-
-def _around(node: Node, before: str, after: str) -> list[Edit]:
-    return enclosed(node.span, before, after)
-
-
 class _Mender:
     """Edits only put text around an argument, or replace a name, so that they can be nested."""
 
@@ -82,7 +74,7 @@ class _Mender:
         match node:
             case tree.Assignment(tree.Indexed() as left, "=", value) if self._may_overlap(left, value):
                 # In a region, stanli reads a stretch of a variable in place, even while it overwrites it.
-                return _around(value, " {", "}[1]")
+                return enclosed(value.span, " {", "}[1]")
             case tree.Indexed(tree.Name() as base, (tree.Slice(tree.Expression(), None) as part, _, *_)):
                 # Its interpreter cannot read an open slice of an array that starts just past the end.
                 is_read = (shape := self.shapes.of(base)) and shape.outer and base.span not in self._destinations
@@ -110,27 +102,27 @@ class _Mender:
                 return [renamed(f"stanchion_{function}")]
             case function, (means, _) if function in DRAWS and self._is_array(means):
                 return [renamed(f"stanchion_{function}")]
-            case "lower_upper_bound_constrain", (_, low, high) if not _has_effect(low, high):
+            case "lower_upper_bound_constrain", (_, low, high) if not (has_effect(low) or has_effect(high)):
                 # It would accept bounds in the wrong order. They now give NaN, unless they are arrays.
-                edits = _around(high, " (", f") + 0 * log(fmin(({printed(high)}) - ({printed(low)}), 1))")
+                edits = enclosed(high.span, " (", f") + 0 * log(fmin(({printed(high)}) - ({printed(low)}), 1))")
                 return edits if self._is_valid_with(edits) else []
             case function, (_, _, multiplier) if function in RESCALING:
-                return _around(multiplier, " exp(log(", "))")  # It would accept a negative one.
+                return enclosed(multiplier.span, " exp(log(", "))")  # It would accept a negative one.
         return []
 
     def _negated(self, value: Expression) -> list[Edit]:
-        return _around(value, " -(" if self._is_scalar(value) else " -to_vector(", ")")
+        return enclosed(value.span, " -(" if self._is_scalar(value) else " -to_vector(", ")")
 
     def _is_scalar(self, argument: Expression) -> bool:
         shape = self.shapes.of(argument)
-        return shape == SCALAR if shape else self._is_valid_with(_around(argument, " is_nan(", ")"))
+        return shape == SCALAR if shape else self._is_valid_with(enclosed(argument.span, " is_nan(", ")"))
 
     def _is_matrix(self, value: Expression) -> bool:
         return (shape := self.shapes.of(value)) is not None and shape.kind == "matrix"
 
     def _is_array(self, vectors: Expression) -> bool:
         shape = self.shapes.of(vectors)
-        return bool(shape.outer) if shape else not self._is_valid_with(_around(vectors, "to_vector(", ")"))
+        return bool(shape.outer) if shape else not self._is_valid_with(enclosed(vectors.span, "to_vector(", ")"))
 
     def _is_valid_with(self, edits: list[Edit]) -> bool:
         """Only stanc knows the type of every expression."""

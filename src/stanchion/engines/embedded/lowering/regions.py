@@ -8,6 +8,7 @@ It compiles each into a *region*, a small program of its own, and errs in four w
 - It refuses a region that has no effect.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -243,15 +244,20 @@ def maybe_in_regions(program: Program) -> set[tree.Span]:
 
 
 def in_region(statement: Statement) -> str:
-    """Text to stand in the statement's place. What it declares stays in scope."""
+    """Text to stand in the statement's place."""
     if not isinstance(statement, tree.Declaration):
         return printed(Compound((If(UNDECIDED, statement),)))
-    parts: list[Statement] = []
-    for declarator in statement.declarators:
-        parts.append(declared(statement.type, declarator.name))
+    return declared_apart(statement, lambda assignment: printed(If(UNDECIDED, assignment)))
+
+
+def declared_apart(declaration: tree.Declaration, guarded: Callable[[Assignment], str]) -> str:
+    """Each value is given in a `guarded` assignment of its own, so that the variable stays in scope."""
+    parts = []
+    for declarator in declaration.declarators:
+        parts.append(printed(declared(declaration.type, declarator.name)))
         if declarator.value:
-            parts.append(If(UNDECIDED, Assignment(declarator.name, "=", declarator.value)))
-    return " ".join(map(printed, parts))
+            parts.append(guarded(Assignment(declarator.name, "=", declarator.value)))
+    return " ".join(parts)
 
 
 def _outcome(outermost: tree.Span) -> Name:
